@@ -1,0 +1,150 @@
+// Package wire is everything between a history and a provider: what makes a
+// message fit to replay, the HTTP layer that speaks each provider's dialect,
+// the assembly of streams, and the fetching of one reply with retries.
+package wire
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// OpenAI's limits, the tightest among providers.
+const (
+	maxID   = 40
+	maxName = 64
+)
+
+// Normalize returns a model's message in the form that providers take back.
+// It is deterministic and idempotent, and never changes m. Content and
+// reasoning stay verbatim.
+func Normalize(m openai.ChatCompletionMessage) openai.ChatCompletionMessage {
+	m = NormalizeEnvelope(m)
+	for i := range m.ToolCalls {
+		f := &m.ToolCalls[i].Function
+		f.Arguments = ReplayArguments(f.Arguments)
+	}
+	return m
+}
+
+// NormalizeEnvelope is Normalize, except that it leaves arguments alone. The
+// result's ToolCalls are a fresh copy, which the caller may change.
+func NormalizeEnvelope(m openai.ChatCompletionMessage) openai.ChatCompletionMessage {
+	m.Role = openai.ChatMessageRoleAssistant
+	m.FunctionCall = nil
+	if len(m.ToolCalls) == 0 {
+		m.ToolCalls = nil
+		return m
+	}
+	m.ToolCalls = slices.Clone(m.ToolCalls)
+	mendCalls(m.ToolCalls)
+	for i := range m.ToolCalls {
+		f := &m.ToolCalls[i].Function
+		f.Name = replayName(f.Name)
+	}
+	return m
+}
+
+// mendCalls gives each call its type, no index and an id of its own. What the
+// model proposed, the name and the arguments, is not touched.
+func mendCalls(calls []openai.ToolCall) {
+	taken := make(map[string]bool, len(calls))
+	for i := range calls {
+		c := &calls[i]
+		c.Type, c.Index = openai.ToolTypeFunction, nil
+		if !validID(c.ID) || taken[c.ID] {
+			c.ID = ""
+		}
+		taken[c.ID] = true
+	}
+	// New ids come second, so that none displaces a good one further on.
+	for i := range calls {
+		c := &calls[i]
+		for salt := 0; c.ID == ""; salt++ {
+			sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s %s", i, salt, c.Function.Name, c.Function.Arguments))
+			if id := fmt.Sprintf("call_%x", sum[:12]); !taken[id] {
+				c.ID, taken[id] = id, true
+			}
+		}
+	}
+}
+
+// validID refuses broken UTF-8 too, since two such ids can encode alike.
+func validID(id string) bool {
+	return id != "" && utf8.ValidString(id) && utf8.RuneCountInString(id) <= maxID
+}
+
+// ValidName reports whether providers take name as a tool's name:
+// 1 to 64 ASCII letters, digits, underscores and hyphens.
+func ValidName(name string) bool {
+	for i := range len(name) {
+		if !nameByte(name[i]) {
+			return false
+		}
+	}
+	return name != "" && len(name) <= maxName
+}
+
+func nameByte(b byte) bool {
+	return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || b == '_' || b == '-'
+}
+
+// replayName makes a name valid. The prefix keeps "send.mail", which was
+// refused, from turning into the real tool "send_mail".
+func replayName(name string) string {
+	if ValidName(name) {
+		return name
+	}
+	const prefix = "invalid_"
+	mended := []byte(prefix + name[:min(len(name), maxName-len(prefix))])
+	for i, b := range mended {
+		if !nameByte(b) {
+			mended[i] = '_'
+		}
+	}
+	return string(mended)
+}
+
+// ReplayArguments returns text if it is a JSON object, and {} if not: several
+// servers parse the arguments in a history, and refuse it if one is broken.
+func ReplayArguments(text string) string {
+	if isObject([]byte(text)) {
+		return text
+	}
+	return "{}"
+}
+
+func isObject(text jsontext.Value) bool {
+	return text.Kind() == '{' && text.IsValid(jsontext.AllowDuplicateNames(true))
+}
+
+// Size returns the bytes of text in m: content, parts, reasoning and calls.
+// Images are left out, because their cost does not follow their bytes.
+func Size(m openai.ChatCompletionMessage) int {
+	n := len(m.Content) + len(m.ReasoningContent) + len(m.Refusal)
+	for _, p := range m.MultiContent {
+		n += len(p.Text)
+	}
+	for _, c := range m.ToolCalls {
+		n += len(c.Function.Name) + len(c.Function.Arguments)
+	}
+	return n
+}
+
+// mendChoice makes a finished choice look the same whichever server sent it.
+func mendChoice(c *openai.ChatCompletionChoice) {
+	c.Message.Role = openai.ChatMessageRoleAssistant
+	mendCalls(c.Message.ToolCalls)
+	if len(c.Message.ToolCalls) > 0 && c.FinishReason == openai.FinishReasonStop {
+		c.FinishReason = openai.FinishReasonToolCalls
+	}
+}
+
+func startsObject(text string) bool {
+	return strings.HasPrefix(strings.TrimLeft(text, " \t\r\n"), "{")
+}
