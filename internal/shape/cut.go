@@ -1,0 +1,172 @@
+package shape
+
+import "slices"
+
+const (
+	// minShare is the least room that any value is given: enough for a marker
+	// in brackets.
+	minShare = cutRoom + len("{}")
+	// usefulShare is the least room in which a cut value is worth showing.
+	usefulShare = 2 * minShare
+	// maxCutDepth bounds how often a byte is read: once for each level.
+	maxCutDepth = 24
+)
+
+// value writes the valid JSON value src, cut if it must be. There must be room
+// for minShare bytes.
+func (w *writer) value(src []byte, end, depth int) {
+	if !w.whole(src, nil, end) {
+		w.cut(src, nil, end, depth)
+	}
+}
+
+// cut writes what it can of a value that does not fit.
+func (w *writer) cut(src []byte, held *label, end, depth int) {
+	switch {
+	case src[0] == '"':
+		w.cutText(w.decode(src, held, end), textSize(src), end)
+	case src[0] == '[' && depth < maxCutDepth:
+		w.cutArray(src, held, end, depth+1)
+	case src[0] == '{' && depth < maxCutDepth:
+		w.cutObject(src, end, depth+1)
+	default: // a number is shown whole or not at all
+		w.cutText(text{}, len(src), end)
+	}
+}
+
+// cutArray keeps the leading items, of which only the last may be cut itself.
+func (w *writer) cutArray(src []byte, held *label, end, depth int) {
+	w.out = append(w.out, '[')
+	end -= cutRoom + len("]")
+	total, shown, full := 0, 0, false
+	for item, rest := nextEntry(src); len(item) > 0; item, rest = nextEntry(rest) {
+		if size, ok := lastCut(item, rest, "items"); ok {
+			w.out = appendCutEntry(w.out, size, false, shown == 0)
+			return
+		}
+		if total++; full {
+			continue
+		}
+		start := len(w.out)
+		if shown > 0 {
+			w.out = append(w.out, ',')
+		}
+		if full = !w.whole(item, held, end); full {
+			if end-len(w.out) < usefulShare && (shown > 0 || end-len(w.out) < minShare) {
+				w.out = w.out[:start]
+				continue
+			}
+			w.cut(item, held, end, depth)
+		}
+		shown, held = shown+1, nil
+	}
+	if shown < total {
+		w.out = appendCutEntry(w.out, total, false, shown == 0)
+		return
+	}
+	w.out = append(w.out, ']')
+}
+
+// lastCut returns the size in entry, if that is the marker with which an
+// earlier cut ended its array or object.
+func lastCut(entry, rest []byte, unit string) (size int, ok bool) {
+	if len(rest) != 1 || len(entry) <= len(cutHead) || string(entry[1:1+len(cutHead)]) != cutHead {
+		return 0, false
+	}
+	return earlierCut(entry, unit)
+}
+
+// A member is one that cutObject will show.
+type member struct {
+	name, value []byte
+	label       *label
+	size        int // of the clean value, or more than there is room for
+}
+
+// cutObject keeps as many members as it can and shares the room evenly among
+// the large ones, so that a status or a cursor outlives a long body before it.
+func (w *writer) cutObject(src []byte, end, depth int) {
+	room := end - len(w.out) - len("{}")
+	members, total, dropped, names := w.chooseMembers(src, room)
+	if dropped {
+		room -= cutRoom
+		members, _, _, names = w.chooseMembers(src, room)
+	}
+	share := evenShare(members, room-names)
+
+	w.out = append(w.out, '{')
+	for i, m := range members {
+		if i > 0 {
+			w.out = append(w.out, ',')
+		}
+		w.whole(m.name, nil, len(w.out)+room)
+		w.out = append(w.out, ':')
+		if m.size > share || !w.whole(m.value, m.label, len(w.out)+room) {
+			w.cut(m.value, m.label, len(w.out)+share, depth)
+		}
+	}
+	if dropped {
+		w.out = appendCutEntry(w.out, total, true, len(members) == 0)
+		return
+	}
+	w.out = append(w.out, '}')
+}
+
+// chooseMembers returns the leading members that room can show something of,
+// the number there were, whether any is left out, and the bytes that their
+// names and punctuation take.
+func (w *writer) chooseMembers(src []byte, room int) (members []member, total int, dropped bool, names int) {
+	left := room
+	for name, rest := nextEntry(src); len(name) > 0; name, rest = nextEntry(rest) {
+		m := member{name: name}
+		m.value, rest = nextEntry(rest)
+		if size, ok := lastCut(name, rest, "members"); ok {
+			return members, size, true, names
+		}
+		if total++; dropped {
+			continue
+		}
+		m.label = labelOf(w.decode(name, nil, len(w.out)+room).bytes)
+		m.size = w.measure(m.value, m.label, room)
+		nameSize := w.measure(name, nil, room) + len(":,")
+		least := usefulShare
+		if room < 4*usefulShare {
+			least = minShare
+		}
+		if left -= nameSize + min(m.size, least); left < 0 {
+			dropped = true
+			continue
+		}
+		members, names = append(members, m), names+nameSize
+	}
+	return members, total, dropped, names
+}
+
+// measure returns the size of src when clean, or room+1 if that is less.
+func (w *writer) measure(src []byte, held *label, room int) int {
+	start := len(w.out)
+	if !w.whole(src, held, start+room) {
+		return room + 1
+	}
+	size := len(w.out) - start
+	w.out = w.out[:start]
+	return size
+}
+
+// evenShare returns the largest size to which the values can be held so that
+// together they fit room.
+func evenShare(members []member, room int) int {
+	sizes := make([]int, len(members))
+	for i, m := range members {
+		sizes[i] = m.size
+	}
+	slices.Sort(sizes)
+	left := room
+	for i, size := range sizes {
+		if share := left / (len(sizes) - i); size > share {
+			return share
+		}
+		left -= size
+	}
+	return room
+}

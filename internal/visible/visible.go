@@ -1,0 +1,58 @@
+// Package visible makes text safe for a person to judge. Characters that draw
+// nothing, move the cursor or reorder their neighbours are spelled out, as in
+// ⟨U+202E⟩; a byte that is not UTF-8 appears as ⟨0xFF⟩.
+package visible
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Text spells out the hidden characters of s. It keeps newlines and tabs,
+// ordinary text in any script, and emoji.
+func Text(s string) string { return reveal(s, "\n\t") }
+
+// Line is like Text, but also spells out newlines and tabs.
+func Line(s string) string { return reveal(s, "") }
+
+func reveal(s, kept string) string {
+	var out strings.Builder
+	done := 0
+	for i := 0; i < len(s); {
+		r, size := utf8.DecodeRuneInString(s[i:])
+		invalid := r == utf8.RuneError && size == 1
+		switch {
+		case ' ' <= r && r <= '~':
+		case r == blackFlag:
+			size += flagTags(s[i+size:])
+		case invalid:
+			fmt.Fprintf(&out, "%s⟨0x%02X⟩", s[done:i], s[i])
+			done = i + size
+		case hidden(r) && !strings.ContainsRune(kept, r) && !belongs(s[:i], r, s[i+size:]):
+			fmt.Fprintf(&out, "%s⟨%U⟩", s[done:i], r)
+			done = i + size
+		}
+		i += size
+	}
+	if done == 0 {
+		return s
+	}
+	return out.String() + s[done:]
+}
+
+// hidden reports whether r, on its own, shows a reader nothing or misleads one.
+func hidden(r rune) bool {
+	switch r {
+	case '\u00A0', '\u202F', '\u3000': // spaces of everyday French and CJK text
+		return false
+	case '\u2800', '\uFFFC', '\U0001D159': // symbols that are drawn blank
+		return true
+	}
+	if 0x1F000 <= r && r <= 0x1FAFF || 0x20000 <= r && r <= 0x3FFFD && r&0xFFFE != 0xFFFE {
+		return false // emoji and ideographs, even those newer than Go's tables
+	}
+	return !unicode.IsPrint(r) && !unicode.Is(unicode.Prepended_Concatenation_Mark, r) ||
+		unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
