@@ -1,0 +1,78 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	openai "github.com/sashabaranov/go-openai"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate/internal/corpus"
+)
+
+// longHistory has tool turns whose results are JSON, dense with escapes.
+func longHistory(turns int) []openai.ChatCompletionMessage {
+	history := []openai.ChatCompletionMessage{{Role: "user", Content: "Refund the late orders."}}
+	row := `{"id":"ord_1042","status":"late","note":"The parcel has been at the depot since Monday."},`
+	for i := range turns {
+		id := fmt.Sprintf("call_%d", i)
+		history = append(history, openai.ChatCompletionMessage{
+			Role:             "assistant",
+			ReasoningContent: strings.Repeat("I should look at the next page of orders.\n", i%10),
+			ToolCalls:        []openai.ToolCall{toolCall(id, "list_orders", fmt.Sprintf(`{"status":"late","page":%d}`, i))},
+		}, openai.ChatCompletionMessage{
+			Role: "tool", ToolCallID: id, Content: `{"ok":true,"result":[` + strings.Repeat(row, 10) + `{}]}`,
+		})
+	}
+	return history
+}
+
+// benchmarkRequest sets go-openai's encoding beside all that the client adds to it.
+func benchmarkRequest(b *testing.B, history []openai.ChatCompletionMessage) {
+	req := openai.ChatCompletionRequest{Model: "m", Messages: history}
+	body, err := json.Marshal(req)
+	require.NoError(b, err)
+	b.Run("encode", func(b *testing.B) {
+		b.SetBytes(int64(len(body)))
+		for b.Loop() {
+			_, err = json.Marshal(req)
+		}
+		require.NoError(b, err)
+	})
+	b.Run("rewrite", func(b *testing.B) {
+		b.SetBytes(int64(len(body)))
+		sent := new(http.Request)
+		for b.Loop() {
+			sent.Body = io.NopCloser(bytes.NewBuffer(body))
+			_, _, err = transport{dialect: DeepSeek}.outgoing(sent)
+		}
+		require.NoError(b, err)
+	})
+}
+
+func BenchmarkRequest(b *testing.B) {
+	for _, turns := range []int{10, 1000} {
+		b.Run(fmt.Sprint(turns, "turns"), func(b *testing.B) { benchmarkRequest(b, longHistory(turns)) })
+	}
+	b.Run("recorded", func(b *testing.B) {
+		type run struct {
+			Messages []openai.ChatCompletionMessage
+		}
+		var history []openai.ChatCompletionMessage
+		for i, r := range corpus.Lines[run](b, "trajectories.jsonl.gz") {
+			if i%25 == 0 {
+				history = append(history, r.Messages...)
+			}
+		}
+		benchmarkRequest(b, history)
+	})
+}
+
+func toolCall(id, name, arguments string) openai.ToolCall {
+	return openai.ToolCall{ID: id, Type: "function", Function: openai.FunctionCall{Name: name, Arguments: arguments}}
+}

@@ -1,0 +1,103 @@
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// An eventReader passes on the data events of a stream, mended, and nothing
+// else: go-openai fails on a long run of comments and loses errors after one.
+type eventReader struct {
+	io.Closer
+	lines   *bufio.Scanner
+	mender  mender
+	pending []byte
+	err     error
+
+	begun bool   // a data event has come
+	stray []byte // what came in place of events
+}
+
+// maxStray is room enough for an error body.
+const maxStray = 64 << 10
+
+func newEventReader(body io.ReadCloser) *eventReader {
+	lines := bufio.NewScanner(body)
+	lines.Buffer(nil, maxBody)
+	searched := 0 // bufio.ScanLines would search a long line anew after each read
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	})
+	return &eventReader{Closer: body, lines: lines}
+}
+
+func (r *eventReader) Read(p []byte) (int, error) {
+	for len(r.pending) == 0 {
+		if r.err != nil {
+			return 0, r.err
+		}
+		r.pending, r.err = r.next()
+	}
+	n := copy(p, r.pending)
+	r.pending = r.pending[n:]
+	return n, nil
+}
+
+// next reads one line, and returns what go-openai is to see of it.
+func (r *eventReader) next() ([]byte, error) {
+	if !r.lines.Scan() {
+		return nil, r.end()
+	}
+	line := bytes.TrimPrefix(r.lines.Bytes(), []byte("\ufeff"))
+	data, ok := bytes.CutPrefix(line, []byte("data:"))
+	if !ok {
+		field, _, _ := bytes.Cut(line, []byte(":"))
+		if !slices.Contains([]string{"", "event", "id", "retry"}, string(field)) {
+			r.stray = append(r.stray, line[:min(len(line), maxStray-len(r.stray))]...)
+		}
+		return nil, nil
+	}
+	switch data = bytes.TrimSpace(data); string(data) {
+	case "":
+		return nil, nil
+	case "[DONE]":
+		return []byte("data: [DONE]\n"), io.EOF
+	}
+	r.begun = true
+	mended, err := r.mender.mend(data)
+	if err != nil {
+		if errors.Is(err, io.ErrUnexpectedEOF) && r.lines.Err() != nil {
+			return nil, r.end() // a failed read hands over its half line first
+		}
+		return nil, unreadable(data, err)
+	}
+	return slices.Concat([]byte("data: "), mended, []byte("\n")), nil
+}
+
+func (r *eventReader) end() error {
+	switch err := r.lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return errBodyTooLarge
+	case err != nil:
+		return err
+	}
+	_, err := r.mender.mend(r.stray)
+	if _, reported := errors.AsType[*openai.APIError](err); reported {
+		return err
+	}
+	if !r.begun && len(bytes.TrimSpace(r.stray)) > 0 && !bytes.HasPrefix([]byte("data:"), r.stray) {
+		return fmt.Errorf("%w: check BaseURL, since this is not a stream of events: %.200q", ErrNoChoices, r.stray)
+	}
+	return io.EOF
+}
