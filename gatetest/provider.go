@@ -1,0 +1,176 @@
+// Package gatetest tests an agent without a model. Its [Provider] plays a
+// script of replies over HTTP, plain or streamed, and refuses the requests
+// that DeepSeek, OpenAI or a compatible server would refuse.
+//
+// Nothing here needs a [testing.T], so demos can use it too.
+package gatetest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"time"
+
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// A Dialect says whose rules a [Provider] enforces, and whose replies it
+// imitates. Its values are those of toolgate's Dialect, so the two convert.
+type Dialect uint8
+
+// The dialects.
+const (
+	DeepSeek   Dialect = iota + 1 // thinks unless it is told not to
+	OpenAI                        // sends no reasoning
+	Compatible                    // sends reasoning, but like Mistral refuses to take it back
+)
+
+// maxRequest is the most that a Provider reads of a request.
+const maxRequest = 64 << 20
+
+// A Provider is a scripted chat completion server. Each request that it
+// accepts uses up one step of its script; with none left, it answers 400.
+// It is safe for concurrent use.
+type Provider struct {
+	dialect Dialect
+	server  *httptest.Server
+
+	mu       sync.Mutex
+	script   []Step
+	requests [][]byte
+	refusals []error
+	thoughts thoughts
+}
+
+// NewProvider starts a Provider on a loopback port, with the replies as its
+// script. Close it when done. It panics if d is no dialect.
+func NewProvider(d Dialect, replies ...openai.ChatCompletionResponse) *Provider {
+	p := newProvider(d, replies)
+	p.server = httptest.NewServer(http.HandlerFunc(p.serve))
+	return p
+}
+
+// NewMemoryProvider is like [NewProvider], but opens no port: only a client
+// made from [Provider.Config] reaches it. Start it inside a testing/synctest
+// bubble to test minutes of stalls and backoff in no time.
+func NewMemoryProvider(d Dialect, replies ...openai.ChatCompletionResponse) *Provider {
+	p := newProvider(d, replies)
+	l := newPipeListener()
+	p.server = &httptest.Server{
+		Listener: l,
+		Config:   &http.Server{Handler: http.HandlerFunc(p.serve), ReadHeaderTimeout: time.Minute},
+	}
+	p.server.Start()
+	p.server.Client().Transport = &http.Transport{DialContext: l.dial}
+	return p
+}
+
+func newProvider(d Dialect, replies []openai.ChatCompletionResponse) *Provider {
+	if d < DeepSeek || d > Compatible {
+		panic(fmt.Sprintf("gatetest: unknown dialect %d: use DeepSeek, OpenAI or Compatible", d))
+	}
+	p := &Provider{dialect: d, thoughts: thoughts{}}
+	p.Reply(replies...)
+	return p
+}
+
+// Config returns the configuration of a client that talks to p.
+func (p *Provider) Config() openai.ClientConfig {
+	c := openai.DefaultConfig("gatetest")
+	c.BaseURL = p.server.URL
+	c.HTTPClient = p.server.Client()
+	return c
+}
+
+// Close stops p, and ends the requests that are under way.
+func (p *Provider) Close() {
+	p.server.Config.Close()
+	p.server.Close()
+}
+
+// Reply adds replies to the script.
+func (p *Provider) Reply(replies ...openai.ChatCompletionResponse) {
+	for _, r := range replies {
+		p.Play(Step{Reply: r})
+	}
+}
+
+// Play adds steps to the script, for replies with quirks or faults.
+func (p *Provider) Play(steps ...Step) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.script = append(p.script, steps...)
+}
+
+// Remaining returns how many steps of the script are yet to be played.
+func (p *Provider) Remaining() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.script)
+}
+
+// Requests returns the raw body of each request so far, refused ones included.
+func (p *Provider) Requests() [][]byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	bodies := make([][]byte, len(p.requests))
+	for i, body := range p.requests {
+		bodies[i] = bytes.Clone(body)
+	}
+	return bodies
+}
+
+// Err says why p refused each request that it did, and is nil if it refused
+// none. A status that the script asked for is no refusal.
+func (p *Provider) Err() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return errors.Join(p.refusals...)
+}
+
+func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/chat/completions") {
+		sendError(w, http.StatusNotFound, "gatetest serves only POST /chat/completions")
+		return
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+	if err != nil {
+		sendError(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	e, refused := p.accept(body)
+	switch {
+	case refused == nil:
+		e.play(r.Context(), w)
+	case refused.plainText:
+		http.Error(w, refused.reason, refused.status)
+	default:
+		sendError(w, refused.status, refused.reason)
+	}
+}
+
+// accept records a request and takes the step that answers it.
+func (p *Provider) accept(body []byte) (exchange, *refusal) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requests = append(p.requests, body)
+	req, refused := check(body, p.dialect, p.thoughts)
+	if refused == nil && len(p.script) == 0 {
+		refused = refuse("the script has run out: add a step with Reply or Play")
+	}
+	if refused != nil {
+		p.refusals = append(p.refusals, fmt.Errorf("request %d: %s", len(p.requests), refused.reason))
+		return exchange{}, refused
+	}
+	e := exchange{Step: p.script[0], req: req}
+	p.script = p.script[1:]
+	if req.thinking() {
+		p.thoughts.note(e.Reply)
+	}
+	return e, nil
+}
