@@ -1,0 +1,223 @@
+// Package sqlite is a durable store.Store in one SQLite file, which the
+// processes of one machine can share. It needs no cgo.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/sqlstore"
+	"github.com/toolgate/toolgate/store"
+)
+
+// A Store is a store.Store in a SQLite file. A call waits for other writers
+// until its context ends, and for at most 30 seconds.
+type Store struct {
+	path string
+	db   *sql.DB
+
+	get, list, version, put, remove *sql.Stmt
+
+	// SQLite has one writer at a time. This process's writers queue here, in
+	// order, so that only one of them polls the file's lock.
+	writer chan struct{}
+	scrub  *time.Timer // set while deleted values may be in the log; guarded by writer
+}
+
+var _ store.Store = (*Store)(nil)
+
+// getWidth is the number of keys that one statement reads.
+const getWidth = 6
+
+func (s *Store) prepare(ctx context.Context) (err error) {
+	lookups := make([]string, getWidth)
+	for i := range lookups {
+		lookups[i] = fmt.Sprintf("SELECT %d, version, value FROM records WHERE key = ?", i)
+	}
+	for stmt, query := range map[**sql.Stmt]string{
+		&s.get:     strings.Join(lookups, " UNION ALL "),
+		&s.list:    "SELECT key, version, value FROM records WHERE key >= ? AND key < ? ORDER BY key LIMIT +?",
+		&s.version: "SELECT version FROM records WHERE key = ?",
+		&s.remove:  "DELETE FROM records WHERE key = ?",
+		&s.put: `INSERT INTO records (key, version, value) VALUES (?, ?, ?)
+			ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value`,
+	} {
+		if *stmt, err = s.db.PrepareContext(ctx, query); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Get implements store.Store.
+func (s *Store) Get(ctx context.Context, keys ...string) ([]store.Record, error) {
+	records := make([]store.Record, len(keys))
+	err := whileBusy(ctx, func() error {
+		for i, key := range keys {
+			records[i] = store.Record{Key: key}
+		}
+		if len(records) <= getWidth {
+			return fill(s.get, records) // one statement is one snapshot
+		}
+		return s.transact(ctx, readOnly, func(tx *sql.Tx) (err error) {
+			get := tx.Stmt(s.get)
+			for i := 0; i < len(records) && err == nil; i += getWidth {
+				if err = ctx.Err(); err == nil {
+					err = fill(get, records[i:min(i+getWidth, len(records))])
+				}
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return nil, s.fail("read", err)
+	}
+	return records, nil
+}
+
+// fill reads the versions and values of up to getWidth records.
+func fill(get *sql.Stmt, records []store.Record) error {
+	keys := make([]any, getWidth) // the spare ones are NULL, and match nothing
+	for i, r := range records {
+		keys[i] = []byte(r.Key)
+	}
+	rows, err := get.Query(keys...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var i, version int64
+		var value []byte
+		if err := rows.Scan(&i, &version, &value); err != nil {
+			return err
+		}
+		records[i].Version, records[i].Value = store.Version(version), value
+	}
+	return rows.Err()
+}
+
+// List implements store.Store.
+func (s *Store) List(ctx context.Context, prefix, after string, limit int) ([]store.Record, error) {
+	from, to := sqlstore.Range(prefix, after)
+	var records []store.Record
+	err := whileBusy(ctx, func() error {
+		rows, err := s.list.QueryContext(ctx, from, to, max(limit, 0))
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for records = nil; rows.Next(); {
+			var r store.Record
+			if err := rows.Scan(&r.Key, (*int64)(&r.Version), &r.Value); err != nil {
+				return err
+			}
+			records = append(records, r)
+		}
+		return rows.Err()
+	})
+	if err != nil {
+		return nil, s.fail("list", err)
+	}
+	return records, nil
+}
+
+// Commit implements store.Store. It returns once the batch is synced to disk.
+func (s *Store) Commit(ctx context.Context, ops ...store.Op) (store.Version, error) {
+	version := store.NewVersion()
+	err := s.write(ctx, func(tx *sql.Tx) error {
+		if err := s.check(tx, ops); err != nil {
+			return err
+		}
+		return s.apply(ctx, tx, ops, version)
+	})
+	if err != nil {
+		return store.Absent, s.fail("commit to", err)
+	}
+	return version, nil
+}
+
+func (s *Store) check(tx *sql.Tx, ops []store.Op) error {
+	version := tx.Stmt(s.version)
+	for _, op := range ops {
+		if op.Version == store.Any {
+			continue
+		}
+		current := store.Absent
+		err := version.QueryRow([]byte(op.Key)).Scan((*int64)(&current))
+		if err != nil && !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		if !op.Matches(current) {
+			return store.ErrConflict
+		}
+	}
+	return nil
+}
+
+func (s *Store) apply(ctx context.Context, tx *sql.Tx, ops []store.Op, version store.Version) error {
+	put, remove := tx.Stmt(s.put), tx.Stmt(s.remove)
+	for _, op := range ops {
+		err := ctx.Err()
+		switch {
+		case err != nil:
+		case op.Action == store.Put:
+			_, err = put.Exec([]byte(op.Key), int64(version), sqlstore.Blob(op.Value))
+		case op.Action == store.Delete:
+			_, err = remove.Exec([]byte(op.Key))
+			s.scrubSoon()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close waits for a commit that is under way, and closes the file.
+func (s *Store) Close() error {
+	s.writer <- struct{}{}
+	defer func() { <-s.writer }()
+	if s.scrub != nil && s.scrub.Stop() {
+		s.emptyLog()
+	}
+	s.scrub = nil
+	return s.db.Close()
+}
+
+// scrubSoon sees to it that deleted values leave the write-ahead log. SQLite
+// zeroes them in the database, but the log keeps old copies of their pages,
+// for ever if nothing more is written.
+func (s *Store) scrubSoon() {
+	if s.scrub != nil {
+		return
+	}
+	s.scrub = time.AfterFunc(time.Minute, func() {
+		s.writer <- struct{}{}
+		defer func() { <-s.writer }()
+		if s.scrub == nil {
+			return // closed meanwhile
+		}
+		if s.scrub = nil; !s.emptyLog() {
+			s.scrubSoon()
+		}
+	})
+}
+
+// emptyLog reports whether it could empty the log, which a reader may be using.
+func (s *Store) emptyLog() bool {
+	var busy, frames, moved int
+	err := s.db.QueryRow("PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &frames, &moved)
+	return err == nil && busy == 0
+}
+
+func (s *Store) fail(verb string, err error) error {
+	if errors.Is(err, store.ErrConflict) {
+		return err
+	}
+	return fmt.Errorf("sqlite: %s %q: %w", verb, s.path, err)
+}
