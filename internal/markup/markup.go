@@ -51,6 +51,9 @@ var bracketed = []string{
 	"INST", "TOOL_CALLS", "TOOL_RESULTS", "TOOL_CONTENT", "AVAILABLE_TOOLS", "SYSTEM_PROMPT", "CALL_ID", "THINK",
 }
 
+// attributes are those of DSML tags.
+var attributes = []string{`name="`, `string="`}
+
 // NameAt returns the offset of the name in the token that s starts with, or 0
 // if s starts with no token. Text inserted there makes the token inert.
 func NameAt(s string) int {
@@ -77,7 +80,7 @@ func EndsWith(s string) bool {
 
 // A token is text split as opener, bars, name and what follows.
 type token struct {
-	opener     byte
+	opener     string
 	bars       bars
 	at         int
 	name, rest string
@@ -92,16 +95,13 @@ type bars struct {
 func parse(s string) (t token, ok bool) {
 	switch {
 	case strings.HasPrefix(s, "<<SYS"), strings.HasPrefix(s, "<</SYS"):
-		t.at = 2
+		t.opener = "<<"
 	case strings.HasPrefix(s, "<"), strings.HasPrefix(s, "["):
-		t.at = 1
+		t.opener = s[:1]
 	case !strings.HasPrefix(s, wideBar+dsml):
 		return t, false
 	}
-	t.opener = s[0]
-	if t.at == 2 {
-		t.opener = '«'
-	}
+	t.at = len(t.opener)
 	if strings.HasPrefix(s[t.at:], "/") {
 		t.at++
 	}
@@ -147,9 +147,9 @@ func nameLen(s string) (n int) {
 // length returns how much of t.rest completes the token, or 0 if nothing does.
 func (t token) length() int {
 	switch {
-	case t.opener == '«':
+	case t.opener == "<<":
 		return t.closedBy(">>", t.name == "SYS")
-	case t.opener == '[':
+	case t.opener == "[":
 		return t.closedBy("]", !t.bars.any && slices.Contains(bracketed, t.name))
 	case !t.bars.any:
 		return max(t.closedBy(">", slices.Contains(tags, t.name)),
@@ -164,7 +164,7 @@ func (t token) length() int {
 		return t.closedBy(">", !t.bars.spaced && slices.Contains(oneBar, t.name))
 	case t.name == dsml:
 		return after.size
-	case t.opener == '<' && strings.HasPrefix(t.rest[after.size:], ">") &&
+	case t.opener == "<" && strings.HasPrefix(t.rest[after.size:], ">") &&
 		(t.bars.wide || !t.bars.spaced && !after.spaced || slices.Contains(barred, t.name) || strings.Contains(t.name, lowBar)):
 		return after.size + 1
 	}
@@ -190,7 +190,7 @@ func (t token) isLast() bool {
 	// A plain word is too little to go on: "sort <tool" is shell.
 	distinct := strings.Contains(strings.TrimLeft(t.name, "_"), "_")
 	switch {
-	case t.opener == '[':
+	case t.opener == "[":
 		return distinct && !t.bars.any && starts(bracketed, t.name)
 	case !t.bars.any:
 		return distinct && starts(tags, t.name) && (t.at > 1 || strings.HasPrefix(t.name, "tool_call"))
@@ -205,7 +205,7 @@ func isTagEnd(s string) bool {
 	s = s[nameLen(s):]
 	for {
 		s = strings.TrimLeft(s, " ")
-		if s == ">" || s == "/>" || strings.HasPrefix(`name="`, s) || strings.HasPrefix(`string="`, s) {
+		if s == ">" || s == "/>" || starts(attributes, s) {
 			return true
 		}
 		value, ok := strings.CutPrefix(s[nameLen(s):], `="`)

@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"bytes"
 	"encoding"
 	"encoding/base64"
 	"encoding/json"
@@ -25,9 +26,13 @@ var (
 	errNumber = errors.New("a json.Number holds no number")
 )
 
-// An encoder marshals Go values as encoding/json does, except that it cuts
-// each string and slice that cannot fit the limit, without first copying it.
+// An encoder marshals Go values. A small one goes to encoding/json. A large one
+// is streamed with the same meaning, except that each string and slice that
+// cannot fit the limit is cut without first being copied.
 type encoder struct {
+	small    *json.Encoder
+	smallOut bytes.Buffer
+
 	json    jsontext.Encoder
 	options jsonv2.Options
 	limit   int
@@ -39,6 +44,8 @@ type encoder struct {
 
 func newEncoder() *encoder {
 	e := new(encoder)
+	e.small = json.NewEncoder(&e.smallOut)
+	e.small.SetEscapeHTML(false)
 	e.options = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(),
 		jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false),
 		jsonv2.WithMarshalers(jsonv2.MarshalToFunc(e.intercept)))
@@ -47,6 +54,11 @@ func newEncoder() *encoder {
 
 // marshal returns valid JSON, which the next call overwrites.
 func (e *encoder) marshal(v any, limit int) ([]byte, error) {
+	if isSmall(v) {
+		e.smallOut.Reset()
+		err := e.small.Encode(v)
+		return e.smallOut.Bytes(), err
+	}
 	e.limit, e.out, e.full = limit, e.out[:0], false
 	e.json.Reset(e, e.options)
 	if err := jsonv2.MarshalEncode(&e.json, v); err != nil && !e.full {
@@ -105,19 +117,15 @@ func (e *encoder) intercept(enc *jsontext.Encoder, p any) error {
 		return errors.ErrUnsupported
 	}
 
-	if raw, ok := p.(*json.RawMessage); ok && len(*raw) > e.limit {
-		e.large.out = e.large.out[:0]
-		if err := e.large.raw(*raw, e.limit); err != nil {
-			return err
-		}
-		return enc.WriteValue(e.large.out)
+	if raw, ok := p.(json.Marshaler); ok && isBytes(v.Type()) && v.Len() > e.limit {
+		return e.writeRaw(enc, raw)
 	}
 	if enc.StackDepth() < len(e.lengths) {
 		e.lengths[enc.StackDepth()] = length
 	}
 	switch {
 	case length <= fewItems || v.Kind() == reflect.Map:
-	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
+	case isBytes(v.Type()):
 		if length > e.limit && !marshalsItself(v.Index(0).Addr().Interface()) {
 			head := base64.StdEncoding.AppendEncode([]byte{'"'}, v.Bytes()[:e.limit/3*3])
 			return enc.WriteValue(append(appendCut(head, length, "bytes"), '"'))
@@ -126,6 +134,19 @@ func (e *encoder) intercept(enc *jsontext.Encoder, p any) error {
 		return e.writeItems(enc, v)
 	}
 	return errors.ErrUnsupported
+}
+
+// writeRaw cuts a json.RawMessage or its like.
+func (e *encoder) writeRaw(enc *jsontext.Encoder, raw json.Marshaler) error {
+	src, err := raw.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	e.large.out = e.large.out[:0]
+	if err := e.large.raw(src, e.limit); err != nil {
+		return err
+	}
+	return enc.WriteValue(e.large.out)
 }
 
 // writeItems writes the leading items of a slice, up to the limit.

@@ -113,13 +113,14 @@ func isSolid(s []byte) bool {
 
 // findJWT wants three parts, since a page cursor is often base64 of JSON too.
 func findJWT(s []byte, from, to int) span {
+	const shortestHeader = 19 // {"alg":"none"}
 	end := dotted.skip(s, to, lookahead/2)
 	dots := bytes.Count(bytes.TrimRight(s[to:end], "."), []byte("."))
 	long := end-to == lookahead/2
 	if from > 0 && s[from-1] == '.' {
 		dots++ // the header was too long to judge
 	}
-	if end-from < 24 || dots == 0 || dots == 1 && !long {
+	if base64URL.skip(s, from, shortestHeader)-from < shortestHeader || dots == 0 || dots == 1 && !long {
 		return span{}
 	}
 	return runOf(dotted, s, from, to)
@@ -168,8 +169,7 @@ func findURLPassword(s []byte, _, to int) span {
 		c := s[i]
 		if c == '@' {
 			end = i
-		} else if !userinfo[c] && (end > 0 || c != '/' && c != '?' && c != '#' && c < utf8.RuneSelf) ||
-			end > 0 && (c == ',' || c == ';' || c == ':') {
+		} else if !userinfo[c] && (end > 0 || c != '/' && c != '?' && c != '#' && c < utf8.RuneSelf) {
 			break
 		}
 	}

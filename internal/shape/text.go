@@ -38,12 +38,11 @@ func (w *writer) wholeText(t text, end int) bool {
 		return false
 	}
 	out, ok := t.appendClean(append(w.out, '"'), end-1)
-	if !ok {
-		w.out = out[:len(w.out)]
-		return false
+	if out = append(out, '"'); !ok {
+		out = out[:len(w.out)]
 	}
-	w.out = append(out, '"')
-	return true
+	w.out = out
+	return ok
 }
 
 // cutText writes the start of t and a marker that states size.
