@@ -89,16 +89,22 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("a file that the address names cannot be read: %w", file)
 	}
-	if err != nil || spillsPassword(dsn) {
+	if err != nil || spillsPassword(dsn, config) {
 		return nil, errors.New("the address is malformed: write postgres://user:password@host:port/database, " +
 			"percent-encode any @ / ? # % in the password, and check the values of options such as sslmode")
 	}
 	return config, nil
 }
 
-// spillsPassword reports whether an unescaped character in a URL's password
-// would make the rest of it a host or database name, which errors do quote.
-func spillsPassword(dsn string) bool {
+// spillsPassword reports whether a wrong scheme or an unescaped character has
+// made a password part of the name of a setting, host or database, which
+// errors do quote.
+func spillsPassword(dsn string, config *pgxpool.Config) bool {
+	for name := range config.ConnConfig.RuntimeParams {
+		if strings.ContainsAny(name, "@:/ ") {
+			return true
+		}
+	}
 	scheme, rest, _ := strings.Cut(dsn, "://")
 	if scheme != "postgres" && scheme != "postgresql" {
 		return false

@@ -24,7 +24,14 @@ func open(tb testing.TB, dsn string) *postgres.Store {
 
 func newPool(tb testing.TB, dsn string) *pgxpool.Pool {
 	tb.Helper()
-	pool, err := pgxpool.New(tb.Context(), dsn)
+	config, err := pgxpool.ParseConfig(dsn)
+	require.NoError(tb, err)
+	return poolOf(tb, config)
+}
+
+func poolOf(tb testing.TB, config *pgxpool.Config) *pgxpool.Pool {
+	tb.Helper()
+	pool, err := pgxpool.NewWithConfig(tb.Context(), config)
 	require.NoError(tb, err)
 	tb.Cleanup(pool.Close)
 	return pool

@@ -2,7 +2,10 @@ package sqlite
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,6 +27,59 @@ func open(tb testing.TB, path string) *Store {
 
 func TestContract(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) store.Store { return open(t, newPath(t)) })
+}
+
+func put(t *testing.T, s *Store, key, value string) {
+	t.Helper()
+	_, err := s.Commit(t.Context(), store.Op{Action: store.Put, Key: key, Value: []byte(value), Version: store.Any})
+	require.NoError(t, err)
+}
+
+func TestDeletedValuesDoNotLinger(t *testing.T) {
+	for name, then := range map[string]func(*Store){
+		"a minute later": func(*Store) { time.Sleep(time.Minute + time.Second) },
+		"after Close":    func(s *Store) { s.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				path := newPath(t)
+				open(t, path) // another user of the file, so that Close alone does not remove the log
+				s := open(t, path)
+				put(t, s, "small", "secret")
+				put(t, s, "large", strings.Repeat("secret", 10_000))
+				require.True(t, s.emptyLog())
+				put(t, s, "secret in the log", "secret")
+				for _, key := range []string{"small", "large", "secret in the log"} {
+					_, err := s.Commit(t.Context(), store.Op{Action: store.Delete, Key: key, Version: store.Any})
+					require.NoError(t, err)
+				}
+				then(s)
+				for file, data := range contents(t, path) {
+					assert.Zero(t, strings.Count(data, "secret"), file)
+				}
+			})
+		})
+	}
+}
+
+func TestWorkGoesOnAfterAFullDisk(t *testing.T) {
+	s := open(t, newPath(t))
+	_, err := s.db.Exec("PRAGMA max_page_count = 20")
+	require.NoError(t, err)
+	small := store.Op{Action: store.Put, Key: "small"}
+	_, err = s.Commit(t.Context(), small, store.Op{Action: store.Put, Key: "large", Value: make([]byte, 1<<20)})
+	assert.ErrorContains(t, err, "disk is full")
+	_, err = s.Commit(t.Context(), small)
+	assert.NoError(t, err)
+}
+
+func TestUseAfterClose(t *testing.T) {
+	s := open(t, newPath(t))
+	require.NoError(t, s.Close())
+	_, err := s.Get(t.Context(), "k")
+	assert.ErrorContains(t, err, "closed")
+	_, err = s.Commit(t.Context())
+	assert.ErrorContains(t, err, "closed")
 }
 
 func BenchmarkWaivedWrite(b *testing.B) {

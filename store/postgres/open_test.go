@@ -1,0 +1,78 @@
+package postgres_test
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate/internal/pgtest"
+	"github.com/toolgate/toolgate/store/postgres"
+)
+
+func TestReplicasStartTogether(t *testing.T) {
+	for _, isolation := range []string{"", "serializable"} {
+		dsn := pgtest.DSN(t)
+		if isolation != "" {
+			dsn = pgtest.With(dsn, "default_transaction_isolation", isolation)
+		}
+		var wg sync.WaitGroup
+		for range 8 {
+			wg.Go(func() {
+				s, err := postgres.Open(t.Context(), dsn)
+				if assert.NoError(t, err) {
+					_, err = s.Commit(t.Context(), put("k"))
+					assert.NoError(t, err)
+					assert.NoError(t, s.Close())
+				}
+			})
+		}
+		wg.Wait()
+	}
+}
+
+func TestOpenRefuses(t *testing.T) {
+	dsn := pgtest.DSN(t)
+	open(t, dsn)
+	pgtest.Exec(t, dsn, "UPDATE toolgate_format SET version = 99")
+	_, err := postgres.Open(t.Context(), dsn)
+	assert.ErrorContains(t, err, "has format 99, and this release reads up to format 1: upgrade")
+
+	config := newPool(t, dsn).Config()
+	config.ConnConfig.RuntimeParams["search_path"] = "missing"
+	_, err = postgres.New(t.Context(), postgres.Config{Pool: poolOf(t, config)})
+	assert.ErrorContains(t, err, "search_path names no schema")
+
+	_, err = postgres.New(t.Context(), postgres.Config{})
+	assert.ErrorContains(t, err, "set Config.Pool")
+}
+
+func TestCloseLeavesHostPoolOpen(t *testing.T) {
+	pool := newPool(t, pgtest.DSN(t))
+	s, err := postgres.New(t.Context(), postgres.Config{Pool: pool})
+	require.NoError(t, err)
+	require.NoError(t, s.Close())
+	assert.NoError(t, pool.Ping(t.Context()))
+}
+
+func TestBadAddressesHideThePassword(t *testing.T) {
+	// Every address names a socket in an empty directory, in case one is accepted.
+	host := "host=" + t.TempDir()
+	for dsn, want := range map[string]string{
+		"postgres://u:hunter2@/db?" + host:                        "failed to connect",
+		"postgres://u:hunter2@/db?connect_timeout=soon&" + host:   "malformed",
+		"postgres://u:x@hunter2@h/db?" + host:                     "percent-encode",
+		"postgres://u:12/hunter2@h/db?" + host:                    "percent-encode",
+		"postgres://u:hunter2%zz@/db?" + host:                     "percent-encode",
+		host + " pg+x://u:hunter2@h/db?sslmode=require":           "malformed",
+		host + " password=two hunter2 dbname=db":                  "malformed",
+		host + " password='hunter2":                               "malformed",
+		host + " password = hunter2 port=x":                       "malformed",
+		host + " password=hunter2 service=s servicefile=no/where": "no/where",
+	} {
+		_, err := postgres.Open(t.Context(), dsn)
+		require.ErrorContains(t, err, want, dsn)
+		assert.NotContains(t, err.Error(), "hunter2", dsn)
+	}
+}
