@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
 	openai "github.com/sashabaranov/go-openai"
 	"github.com/stretchr/testify/require"
-
-	"github.com/toolgate/toolgate/internal/corpus"
 )
 
 // longHistory has tool turns whose results are JSON, dense with escapes.
@@ -59,20 +58,35 @@ func BenchmarkRequest(b *testing.B) {
 	for _, turns := range []int{10, 1000} {
 		b.Run(fmt.Sprint(turns, "turns"), func(b *testing.B) { benchmarkRequest(b, longHistory(turns)) })
 	}
+	b.Run("large arguments", func(b *testing.B) {
+		arguments, err := json.Marshal(map[string]string{"text": strings.Repeat("\tif err != nil {\n\t\treturn fmt.Errorf(\"reading the file: %w\", err)\n\t}\n", 60)})
+		require.NoError(b, err)
+		benchmarkRequest(b, slices.Repeat(answered(asks(toolCall("a", "write_file", string(arguments)))), 200))
+	})
 	b.Run("recorded", func(b *testing.B) {
-		type run struct {
-			Messages []openai.ChatCompletionMessage
-		}
 		var history []openai.ChatCompletionMessage
-		for i, r := range corpus.Lines[run](b, "trajectories.jsonl.gz") {
+		for i, run := range recordedRuns(b) {
 			if i%25 == 0 {
-				history = append(history, r.Messages...)
+				history = append(history, run...)
 			}
 		}
 		benchmarkRequest(b, history)
 	})
 }
 
-func toolCall(id, name, arguments string) openai.ToolCall {
-	return openai.ToolCall{ID: id, Type: "function", Function: openai.FunctionCall{Name: name, Arguments: arguments}}
+func BenchmarkAccumulator(b *testing.B) {
+	for _, n := range []int{1000, 100_000} {
+		b.Run(fmt.Sprint(n, "deltas"), func(b *testing.B) {
+			next := callChunk(fragment(new(0), "", "f", `"ab",`))
+			for b.Loop() {
+				var acc Accumulator
+				for range n {
+					_ = acc.Add(next) // an error would show in Response
+				}
+				_ = acc.Add(finishChunk("tool_calls"))
+				_, err := acc.Response()
+				require.NoError(b, err)
+			}
+		})
+	}
 }

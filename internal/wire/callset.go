@@ -45,8 +45,8 @@ func (s *callSet) add(part openai.ToolCall) (size int) {
 	switch {
 	case c == nil || c.endedBy(part):
 		c = s.open(index)
-	case c.namedAgain && startsObject(f.Arguments) && !c.placeholder():
-		// The same tool again, under the same index and id.
+	case c.namedAgain && index <= 0 && startsObject(f.Arguments) && !c.placeholder():
+		// The same tool again, from a server whose indexes and ids say nothing.
 		f.Name = c.name.String()
 		c = s.open(index)
 	}
@@ -134,11 +134,14 @@ func (s *callSet) whole() []openai.ToolCall {
 type nesting struct {
 	depth                    int
 	opened, quoted, escaping bool
+	spoiled                  bool // there is text outside the braces
 }
 
 func (n *nesting) scan(text string) {
 	for i := range len(text) {
 		switch b := text[i]; {
+		case n.depth == 0 && b != '{':
+			n.spoiled = n.spoiled || b > ' '
 		case n.escaping:
 			n.escaping = false
 		case b == '"':
@@ -154,4 +157,4 @@ func (n *nesting) scan(text string) {
 	}
 }
 
-func (n *nesting) closed() bool { return n.opened && n.depth <= 0 }
+func (n *nesting) closed() bool { return n.opened && n.depth == 0 && !n.spoiled }

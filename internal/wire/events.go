@@ -96,7 +96,8 @@ func (r *eventReader) end() error {
 	if _, reported := errors.AsType[*openai.APIError](err); reported {
 		return err
 	}
-	if !r.begun && len(bytes.TrimSpace(r.stray)) > 0 && !bytes.HasPrefix([]byte("data:"), r.stray) {
+	// Less than a field's name is a stream cut in its first line.
+	if !r.begun && len(bytes.TrimSpace(r.stray)) > len("data") {
 		return fmt.Errorf("%w: check BaseURL, since this is not a stream of events: %.200q", ErrNoChoices, r.stray)
 	}
 	return io.EOF

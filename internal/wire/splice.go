@@ -49,7 +49,8 @@ func (s *splicer) keep(name []byte) { s.put(string(name), s.take()) }
 // put writes a member, unless its value is nil.
 func (s *splicer) put(name string, value []byte) {
 	if value != nil {
-		s.out = append(s.key(name).out, value...)
+		s.key(name)
+		s.out = append(s.out, value...)
 	}
 }
 

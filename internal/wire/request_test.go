@@ -1,0 +1,122 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+
+	openai "github.com/sashabaranov/go-openai"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate/gatetest"
+)
+
+var dialects = map[string]Dialect{"DeepSeek": DeepSeek, "OpenAI": OpenAI, "Compatible": Compatible}
+
+var rewrites = []struct {
+	dialect  Dialect
+	in, want string
+}{
+	{DeepSeek, `{"messages":[{"role":"developer"},{"role":"assistant"},{"role":"assistant","reasoning_content":"\u003c "},{"role":"tool","content":null}]}`,
+		`{"messages":[{"role":"system","content":""},{"role":"assistant","content":"","reasoning_content":""},{"role":"assistant","content":"","reasoning_content":"\u003c "},{"role":"tool","content":""}]}`},
+	{OpenAI, `{"messages":[{"role":"developer","content":[{"type":"text"}]},{"role":"assistant","reasoning_content":"hm"}]}`,
+		`{"messages":[{"role":"developer","content":[{"type":"text"}]},{"role":"assistant","content":""}]}`},
+	{Compatible, `{"messages":[{"role":"developer"},{"role":"assistant","reasoning_content":"hm"}]}`,
+		`{"messages":[{"role":"system","content":""},{"role":"assistant","content":""}]}`},
+	{OpenAI, `{"messages":[{"tool_calls":[{"index":0,"id":"a","type":"","function":{"name":"a.b"}},{"function":{"name":"f","arguments":"{"}}]}]}`,
+		`{"messages":[{"tool_calls":[{"id":"a","function":{"name":"invalid_a_b","arguments":"{}"},"type":"function"},{"function":{"name":"f","arguments":"{}"},"type":"function"}],"content":""}]}`},
+	{DeepSeek, `{"tool_choice":"auto","reasoning_effort":"high"}`, `{"reasoning_effort":"high"}`},
+	{DeepSeek, `{"tool_choice":"none"}`, `{"tool_choice":"none"}`},
+	{DeepSeek, `{"tool_choice":"required","reasoning_effort":"none"}`, `{"tool_choice":"required","thinking":{"type":"disabled"}}`},
+	{OpenAI, `{"tool_choice":"auto","reasoning_effort":"none"}`, `{"tool_choice":"auto","reasoning_effort":"none"}`},
+	{DeepSeek, `{"max_completion_tokens":5,"model":"m"}`, `{"model":"m","max_tokens":5}`},
+	{DeepSeek, `{"max_tokens":10,"max_completion_tokens":9}`, `{"max_tokens":9}`},
+	{Compatible, `{"max_tokens":9,"max_completion_tokens":10}`, `{"max_tokens":9}`},
+	{OpenAI, `{"max_completion_tokens":5}`, `{"max_completion_tokens":5}`},
+	{OpenAI, `{"stream":false,"stream_options":{}}`, `{"stream":false}`},
+	{DeepSeek, `{"stream":true,"stream_options":{}}`, `{"stream":true,"stream_options":{}}`},
+	{DeepSeek, `{"tools":[{"messages":[{"role":"developer"}],"max":1e999}]}`, `{"tools":[{"messages":[{"role":"developer"}],"max":1e999}]}`},
+}
+
+func TestRewrite(t *testing.T) {
+	for _, c := range rewrites {
+		got, _, err := rewrite([]byte(c.in), c.dialect)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, string(got))
+	}
+}
+
+func TestForcedChoiceFailsLocally(t *testing.T) {
+	p := gatetest.NewMemoryProvider(gatetest.DeepSeek)
+	defer p.Close()
+	for _, choice := range []any{"required", openai.ToolChoice{Type: "function", Function: openai.ToolFunction{Name: "f"}}} {
+		req := ask(false, hello)
+		req.ToolChoice = choice
+		_, err := Fetch(t.Context(), NewClient(p.Config(), DeepSeek), req, FetchOptions{})
+		assert.Equal(t, ErrForcedChoice, err)
+	}
+	assert.Empty(t, p.Requests())
+}
+
+func TestThePrefixIsByteStable(t *testing.T) {
+	history := longHistory(5)
+	for _, d := range dialects {
+		var prefix []byte
+		for n := 1; n <= len(history); n += 2 {
+			req := ask(n%4 == 1, history[:n]...)
+			req.MaxTokens, req.ReasoningEffort = 1000-n, []string{"", "none", "high"}[n%3] //nolint:staticcheck // DeepSeek's name for it
+			encoded, err := json.Marshal(req)
+			require.NoError(t, err)
+			body, _, err := rewrite(encoded, d)
+			require.NoError(t, err)
+			require.Equal(t, string(prefix), string(body[:len(prefix)]))
+			prefix, _, _ = bytes.Cut(body, []byte(`],"stream"`))
+		}
+	}
+}
+
+func TestRecordedHistoriesArriveUnchanged(t *testing.T) {
+	for _, history := range recordedRuns(t) {
+		for i, m := range history {
+			if m.Role == "assistant" {
+				history[i] = Normalize(m)
+			}
+		}
+		encoded, err := json.Marshal(ask(false, history...))
+		require.NoError(t, err)
+		body, _, err := rewrite(encoded, DeepSeek)
+		require.NoError(t, err)
+		var got struct{ Messages []message }
+		require.NoError(t, json.Unmarshal(body, &got))
+		require.Equal(t, history, got.Messages)
+	}
+}
+
+func FuzzRewrite(f *testing.F) {
+	for _, c := range rewrites {
+		f.Add([]byte(c.in), uint8(c.dialect-1), "{\"a\":\"\\\"\"}")
+	}
+	f.Fuzz(func(t *testing.T, body []byte, pick uint8, text string) {
+		d := Dialect(pick%3) + 1
+		if got, _, err := rewrite(body, d); err == nil {
+			require.True(t, json.Valid(body), "broken JSON is refused")
+			require.True(t, json.Valid(got), "%s", got)
+			again, _, err := rewrite(got, OpenAI)
+			require.NoError(t, err)
+			require.True(t, json.Valid(again))
+		}
+
+		// Whatever its text, a message comes out as Normalize would have it.
+		m := asks(toolCall("a", string(body), text))
+		m.Content, m.ReasoningContent = string(body), text
+		encoded, err := json.Marshal(ask(false, m))
+		require.NoError(t, err)
+		rewritten, _, err := rewrite(encoded, DeepSeek)
+		require.NoError(t, err)
+		var before, after struct{ Messages []message }
+		require.NoError(t, json.Unmarshal(encoded, &before))
+		require.NoError(t, json.Unmarshal(rewritten, &after))
+		require.Equal(t, []message{Normalize(before.Messages[0])}, after.Messages)
+	})
+}
