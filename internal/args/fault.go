@@ -1,0 +1,83 @@
+package args
+
+import (
+	"encoding/json"
+	"strings"
+	"unicode"
+)
+
+// The codes of a Fault.
+const (
+	CodeInvalidJSON = "invalid_json_arguments"
+	CodeTruncated   = "truncated_arguments"
+	CodeNotObject   = "arguments_must_be_object"
+	CodeTooLarge    = "arguments_too_large"
+	CodeSchema      = "schema_validation_failed"
+)
+
+// MaxHintBytes bounds the length of a Fault's Hint.
+const MaxHintBytes = 1024
+
+// Fault says why arguments were refused.
+type Fault struct {
+	Code string
+	Hint string // for the model: the path and the rule, never a value
+}
+
+// NewFault returns a Fault whose hint is cut to MaxHintBytes.
+func NewFault(code, hint string) *Fault {
+	return &Fault{code, Clip(hint, MaxHintBytes)}
+}
+
+func (f *Fault) Error() string { return f.Code + ": " + f.Hint }
+
+// NotObject is the Fault for arguments that are some other JSON value.
+func NotObject(v any) *Fault {
+	return NewFault(CodeNotObject, "the arguments must be one JSON object, not a JSON "+TypeOf(v))
+}
+
+// TypeOf returns the JSON name of a parsed value's type.
+func TypeOf(v any) string {
+	switch v.(type) {
+	case bool:
+		return "boolean"
+	case json.Number:
+		return "number"
+	case string:
+		return "string"
+	case []any:
+		return "array"
+	case map[string]any:
+		return "object"
+	}
+	return "null"
+}
+
+// Clip cuts text to at most limit bytes, and marks the cut.
+func Clip(text string, limit int) string {
+	const mark = "..."
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+}
+
+// Where writes a path for a hint. The model chooses keys, so one that does not
+// look like a name is shown as "?" rather than handed back.
+func Where(path []string) string {
+	const maxName, maxPath = 64, 200
+	if len(path) == 0 {
+		return "arguments"
+	}
+	odd := func(r rune) bool {
+		return !unicode.In(r, unicode.L, unicode.M, unicode.N) && !strings.ContainsRune("_-.$@/~ ", r)
+	}
+	var b strings.Builder
+	for _, name := range path {
+		if len(name) > maxName || strings.ContainsFunc(name, odd) {
+			name = "?"
+		}
+		b.WriteString("/" + Escape(name))
+	}
+	return Clip(b.String(), maxPath)
+}

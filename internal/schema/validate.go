@@ -1,0 +1,259 @@
+package schema
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/santhosh-tekuri/jsonschema/v5"
+
+	"github.com/toolgate/toolgate/internal/args"
+)
+
+// maxVisits is how often one subschema may be applied to one object or array
+// when its verdict cannot be remembered.
+const maxVisits = 256
+
+// tooCostly is the panic that abandons a call whose checking would take too long.
+type tooCostly string
+
+// abandoned is the Fault for a check that ended in a panic.
+func abandoned(r any) *args.Fault {
+	if why, ok := r.(tooCostly); ok {
+		return args.NewFault(args.CodeSchema, string(why))
+	}
+	return args.NewFault(args.CodeSchema, "the arguments could not be checked against the schema")
+}
+
+// validator runs jsonschema/v5 within bounds. An extension of it is handed no
+// state, so a graph that needs some serves one call at a time.
+type validator struct {
+	shared *machine // nil if the graph needs state
+	idle   chan *machine
+	build  func() (*graph, error)
+}
+
+func newValidator(g *graph, build func() (*graph, error)) *validator {
+	m := newMachine(g)
+	if !m.stateful {
+		return &validator{shared: m}
+	}
+	v := &validator{idle: make(chan *machine, 2*runtime.GOMAXPROCS(0)), build: build}
+	v.idle <- m
+	return v
+}
+
+func (v *validator) validate(value any) *args.Fault {
+	if v.shared != nil {
+		return v.shared.run(value)
+	}
+	var m *machine
+	select {
+	case m = <-v.idle:
+	default:
+		g, err := v.build()
+		if err != nil {
+			return abandoned(err)
+		}
+		m = newMachine(g)
+	}
+	defer func() {
+		m.visits, m.spent = nil, 0
+		select {
+		case v.idle <- m:
+		default:
+		}
+	}()
+	return m.run(value)
+}
+
+// machine is a graph whose costly keywords have been given bounded forms.
+type machine struct {
+	*graph
+	stateful bool
+	visits   map[visit]outcome
+	spent    time.Duration // on backtracking patterns
+}
+
+// visit is a subschema applied to one object or array.
+type visit struct {
+	node  *node
+	value uintptr
+}
+
+type outcome struct {
+	count int
+	err   error
+}
+
+// check is a keyword that jsonschema/v5 runs as an extension.
+type check func(ctx jsonschema.ValidationContext, v any) error
+
+func (c check) Validate(ctx jsonschema.ValidationContext, v any) error { return c(ctx, v) }
+
+// extend adds c to the checks of n. They run as one, to keep their order.
+func extend(n *node, c check) {
+	if earlier := n.Extensions[""]; earlier != nil {
+		later := c
+		c = func(ctx jsonschema.ValidationContext, v any) error {
+			if err := earlier.Validate(ctx, v); err != nil {
+				return err
+			}
+			return later(ctx, v)
+		}
+	}
+	n.Extensions = map[string]jsonschema.ExtSchema{"": c}
+}
+
+func newMachine(g *graph) *machine {
+	m := &machine{graph: g, stateful: g.recursive}
+	for _, n := range g.nodes {
+		if g.recursive && g.scoped {
+			extend(n, m.countVisits(n))
+		} else if g.recursive && n.Ref != nil {
+			extend(n, m.remember(n.Ref))
+			n.Ref = nil
+		}
+		if n.UniqueItems {
+			n.UniqueItems = false
+			extend(n, uniqueItems)
+		}
+		if n.Items2020 != nil && n.PrefixItems == nil && !g.scoped {
+			extend(n, untilFailure(n.Items2020))
+			n.Items2020 = nil
+		}
+		m.backtrackValue(n)
+		m.backtrackNames(n)
+	}
+	return m
+}
+
+func (m *machine) run(value any) *args.Fault {
+	switch err := m.root.Validate(value).(type) { //nolint:errorlint // the validator wraps nothing
+	case nil:
+		return nil
+	case *jsonschema.ValidationError:
+		return args.NewFault(args.CodeSchema, m.hint(err))
+	default:
+		return abandoned(err)
+	}
+}
+
+// visit identifies n applied to v, if v has anything in it to recurse into.
+func (m *machine) visit(n *node, v any) (visit, bool) {
+	value := reflect.ValueOf(v)
+	if kind := value.Kind(); kind != reflect.Map && kind != reflect.Slice || value.Len() == 0 {
+		return visit{}, false
+	}
+	if m.visits == nil {
+		m.visits = map[visit]outcome{}
+	}
+	return visit{n, value.Pointer()}, true
+}
+
+// remember is a $ref that judges each value once. The validator tries every
+// branch of an anyOf, which is exponential when the branches recurse.
+func (m *machine) remember(target *node) check {
+	return func(ctx jsonschema.ValidationContext, v any) error {
+		key, nested := m.visit(target, v)
+		o := m.visits[key]
+		if o.count == 0 {
+			if o = (outcome{1, target.Validate(v)}); nested {
+				m.visits[key] = o
+			}
+		}
+		if o.err == nil {
+			return nil
+		}
+		return jsonschema.ValidationError{}.Group(ctx.Error("$ref", rebased), o.err)
+	}
+}
+
+func (m *machine) countVisits(n *node) check {
+	return func(_ jsonschema.ValidationContext, v any) error {
+		if key, nested := m.visit(n, v); nested {
+			count := m.visits[key].count + 1
+			if m.visits[key] = (outcome{count: count}); count > maxVisits {
+				panic(tooCostly("the arguments nest too deeply to check against this schema; send a flatter value"))
+			}
+		}
+		return nil
+	}
+}
+
+// uniqueItems takes linear time. The validator's own hash ignores signs and
+// nesting, so distinct items can all collide.
+func uniqueItems(ctx jsonschema.ValidationContext, v any) error {
+	elements, _ := v.([]any)
+	seen := make(map[string]struct{}, len(elements))
+	for i, element := range elements {
+		if seen[args.Canonical(element)] = struct{}{}; len(seen) == i {
+			return ctx.Error("uniqueItems", "repeated")
+		}
+	}
+	return nil
+}
+
+// untilFailure is "items" without an error built for each of a million elements.
+func untilFailure(items *node) check {
+	return func(ctx jsonschema.ValidationContext, v any) error {
+		elements, _ := v.([]any)
+		for i, element := range elements {
+			if err := ctx.Validate(items, "items", element, strconv.Itoa(i)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// backtrackValue takes over n's pattern, if RE2 cannot run it.
+func (m *machine) backtrackValue(n *node) {
+	if n.Pattern == nil {
+		return
+	}
+	if p := m.pattern(n.Pattern); p.linear == nil {
+		n.Pattern, m.stateful = nil, true
+		extend(n, func(ctx jsonschema.ValidationContext, v any) error {
+			if s, ok := v.(string); ok && !p.match(s, &m.spent) {
+				return ctx.Error("pattern", "no match")
+			}
+			return nil
+		})
+	}
+}
+
+// backtrackNames takes over n's patternProperties if RE2 cannot run one of
+// them, and with them additionalProperties, which is about the keys they leave.
+func (m *machine) backtrackNames(n *node) {
+	patterns := m.namePatterns(n)
+	if !slices.ContainsFunc(patterns, func(p namePattern) bool { return p.linear == nil }) {
+		return
+	}
+	others, _ := n.AdditionalProperties.(*node)
+	if allowed, ok := n.AdditionalProperties.(bool); ok {
+		others = &node{Location: n.Location + "/additionalProperties", Always: &allowed}
+	}
+	n.PatternProperties, n.AdditionalProperties, m.stateful = nil, nil, true
+	extend(n, func(ctx jsonschema.ValidationContext, v any) error {
+		members, _ := v.(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(members)) {
+			subs := matching(patterns, name, &m.spent)
+			if subs == nil && n.Properties[name] == nil && others != nil {
+				subs = []*node{others}
+			}
+			for _, sub := range subs {
+				ctx.EvaluatedProp(name)
+				// An empty path would mean the object itself.
+				if err := ctx.Validate(sub, "patternProperties", members[name], cmp.Or(fragment(args.Escape(name)), "?")); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
