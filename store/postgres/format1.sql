@@ -28,9 +28,9 @@ BEGIN
     RETURN QUERY SELECT * FROM toolgate_records WHERE key >= low AND key < high ORDER BY key LIMIT most;
 END $$;
 
--- Returns false on a conflict. It must run at READ COMMITTED, where the checks
--- see all that was committed while the locks were awaited. locks.go says what
--- the locks are.
+-- Returns false on a conflict. Only at READ COMMITTED do the checks see all that
+-- was committed while the locks were awaited; at another level it does nothing
+-- and returns NULL. locks.go says what the locks are.
 CREATE FUNCTION toolgate_commit(
     locks integer[], check_keys bytea[], check_versions bigint[],
     delete_keys bytea[], put_keys bytea[], put_values bytea[], put_version bigint
@@ -43,6 +43,10 @@ DECLARE
     wanted integer;
     ignored text; -- an assignment is much cheaper than PERFORM
 BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RETURN NULL;
+    END IF;
+
     FOREACH wanted IN ARRAY locks LOOP
         ignored := CASE wanted & 1
             WHEN 1 THEN pg_advisory_xact_lock_shared(space, wanted >> 1)

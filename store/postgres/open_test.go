@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"net"
 	"sync"
 	"testing"
 
@@ -57,19 +58,23 @@ func TestCloseLeavesHostPoolOpen(t *testing.T) {
 }
 
 func TestBadAddressesHideThePassword(t *testing.T) {
-	// Every address names a socket in an empty directory, in case one is accepted.
+	// In case one is accepted, the addresses name a socket in an empty directory, or a port of our own.
 	host := "host=" + t.TempDir()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	tcp := listener.Addr().String()
 	for dsn, want := range map[string]string{
-		"postgres://u:hunter2@/db?" + host:                        "failed to connect",
-		"postgres://u:hunter2@/db?connect_timeout=soon&" + host:   "malformed",
-		"postgres://u:x@hunter2@h/db?" + host:                     "percent-encode",
-		"postgres://u:12/hunter2@h/db?" + host:                    "percent-encode",
-		"postgres://u:hunter2%zz@/db?" + host:                     "percent-encode",
-		host + " pg+x://u:hunter2@h/db?sslmode=require":           "malformed",
-		host + " password=two hunter2 dbname=db":                  "malformed",
-		host + " password='hunter2":                               "malformed",
-		host + " password = hunter2 port=x":                       "malformed",
-		host + " password=hunter2 service=s servicefile=no/where": "no/where",
+		"postgres://u:hunter2@/db?" + host:                      "failed to connect",
+		"postgres://u:hunter2@/db?connect_timeout=soon&" + host: "malformed",
+		"postgres://u:x@hunter2@h/db?" + host:                   "percent-encode",
+		"postgres://u:12/hunter2@h/db?" + host:                  "percent-encode",
+		"postgres://u:hunter2%zz@/db?" + host:                   "percent-encode",
+		host + " pg+x://u:hunter2@h/db?sslmode=require":         "malformed",
+		host + " password=two hunter2 dbname=db":                "malformed",
+		host + " password='hunter2":                             "malformed",
+		host + " password = hunter2 port=x":                     "malformed",
+		"postgres://u:hunter2@" + tcp + "?sslrootcert=no/where": "no/where",
 	} {
 		_, err := postgres.Open(t.Context(), dsn)
 		require.ErrorContains(t, err, want, dsn)

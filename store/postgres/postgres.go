@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,6 +22,10 @@ type Store struct {
 	pool     *pgxpool.Pool
 	ownsPool bool
 	timeout  time.Duration
+
+	// Set once a connection's default isolation is found not to be READ
+	// COMMITTED. Until then, commits save the cost of BEGIN and COMMIT.
+	needsBegin atomic.Bool
 }
 
 var _ store.Store = (*Store)(nil)
@@ -75,7 +80,8 @@ func (s *Store) read(ctx context.Context, query string, args ...any) (records []
 }
 
 const (
-	begin = "BEGIN ISOLATION LEVEL READ COMMITTED" // whatever the server's default
+	begin  = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	commit = "SELECT toolgate_commit($1::integer[], $2::bytea[], $3::bigint[], $4::bytea[], $5::bytea[], $6::bytea[], $7::bigint)"
 
 	deadlockDetected = "40P01"
 )
@@ -85,18 +91,23 @@ const (
 func (s *Store) Commit(ctx context.Context, ops ...store.Op) (store.Version, error) {
 	version := store.NewVersion()
 	args := commitArgs(ops, version)
-	var applied bool
+	var applied *bool
 	err := s.call(ctx, once, func(ctx context.Context, conn *pgx.Conn) error {
+		if !s.needsBegin.Load() {
+			if err := conn.QueryRow(ctx, commit, args...).Scan(&applied); err != nil || applied != nil {
+				return err
+			}
+			s.needsBegin.Store(true)
+		}
 		// Sent together, so that no lock is held while the network is crossed.
 		var batch pgx.Batch
 		batch.Queue(begin)
-		batch.Queue("SELECT toolgate_commit($1::integer[], $2::bytea[], $3::bigint[], $4::bytea[], $5::bytea[], $6::bytea[], $7::bigint)", args...).
-			QueryRow(func(row pgx.Row) error { return row.Scan(&applied) })
+		batch.Queue(commit, args...).QueryRow(func(row pgx.Row) error { return row.Scan(&applied) })
 		batch.Queue("COMMIT")
 		return conn.SendBatch(ctx, &batch).Close()
 	})
 	// Commits cannot deadlock each other, but one can with a transaction from outside.
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == deadlockDetected || err == nil && !applied {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == deadlockDetected || err == nil && !*applied {
 		return store.Absent, store.ErrConflict
 	}
 	if err != nil {
@@ -139,7 +150,7 @@ func (s *Store) call(parent context.Context, repeat bool, request func(context.C
 	if broken && ctx.Err() == nil {
 		// The server has probably restarted, and the idle connections are dead too.
 		s.pool.Reset()
-		if repeat || pgconn.SafeToRetry(err) {
+		if repeat {
 			_, err = s.try(ctx, request)
 		}
 	}
