@@ -22,19 +22,18 @@ var (
 	immediate = &sql.TxOptions{} // takes the write lock at once, by _txlock
 )
 
-// write runs fn in a write transaction, when its turn comes.
-func (s *Store) write(ctx context.Context, fn func(*sql.Tx) error) error {
-	deadline := time.Now().Add(patience)
+func (s *Store) awaitTurn(ctx context.Context) error {
 	select {
-	case s.writer <- struct{}{}:
-		defer func() { <-s.writer }()
+	case s.turn <- struct{}{}:
+		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(patience):
 		return errLocked
 	}
-	return whileBusyUntil(ctx, deadline, func() error { return s.transact(ctx, immediate, fn) })
 }
+
+func (s *Store) endTurn() { <-s.turn }
 
 // transact runs fn in a transaction. It is fn that watches ctx: database/sql
 // would roll back in the background, and return with the lock still held.

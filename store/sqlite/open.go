@@ -53,7 +53,7 @@ var (
 // A file that belongs to another program, or that a newer release has written,
 // is refused and left as it is.
 func Open(ctx context.Context, path string) (*Store, error) {
-	s := &Store{path: path, writer: make(chan struct{}, 1)}
+	s := &Store{path: path, turn: make(chan struct{}, 1)}
 	if err := s.open(ctx); err != nil {
 		if s.db != nil {
 			s.db.Close()

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,14 +19,15 @@ import (
 // until its context ends, and for at most 30 seconds.
 type Store struct {
 	path string
-	db   *sql.DB
 
-	get, list, version, put, remove *sql.Stmt
+	db        *sql.DB // the readers' pool
+	get, list *sql.Stmt
 
-	// SQLite has one writer at a time. This process's writers queue here, in
-	// order, so that only one of them polls the file's lock.
-	writer chan struct{}
-	scrub  *time.Timer // set while deleted values may be in the log; guarded by writer
+	// SQLite has one writer at a time. This process's commits queue for their
+	// turn, in order, so that only one of them polls the file's lock.
+	turn   chan struct{} // guards the fields below
+	writer *writer
+	scrub  *time.Timer // set while deleted values may be in the log
 }
 
 var _ store.Store = (*Store)(nil)
@@ -33,24 +35,25 @@ var _ store.Store = (*Store)(nil)
 // getWidth is the number of keys that one statement reads.
 const getWidth = 6
 
-func (s *Store) prepare(ctx context.Context) (err error) {
+func getQuery() string {
 	lookups := make([]string, getWidth)
 	for i := range lookups {
 		lookups[i] = fmt.Sprintf("SELECT %d, version, value FROM records WHERE key = ?", i)
 	}
-	for stmt, query := range map[**sql.Stmt]string{
-		&s.get:     strings.Join(lookups, " UNION ALL "),
-		&s.list:    "SELECT key, version, value FROM records WHERE key >= ? AND key < ? ORDER BY key LIMIT +?",
-		&s.version: "SELECT version FROM records WHERE key = ?",
-		&s.remove:  "DELETE FROM records WHERE key = ?",
-		&s.put: `INSERT INTO records (key, version, value) VALUES (?, ?, ?)
-			ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value`,
-	} {
-		if *stmt, err = s.db.PrepareContext(ctx, query); err != nil {
-			return err
-		}
+	return strings.Join(lookups, " UNION ALL ")
+}
+
+func (s *Store) prepare(ctx context.Context) (err error) {
+	if s.get, err = s.db.PrepareContext(ctx, getQuery()); err != nil {
+		return err
 	}
-	return nil
+	// The plus keeps SQLite from planning the query anew for each limit.
+	s.list, err = s.db.PrepareContext(ctx, "SELECT key, version, value FROM records WHERE key >= ? AND key < ? ORDER BY key LIMIT +?")
+	if err != nil {
+		return err
+	}
+	s.writer, err = newWriter(ctx, s.db)
+	return err
 }
 
 // Get implements store.Store.
@@ -61,7 +64,7 @@ func (s *Store) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 			records[i] = store.Record{Key: key}
 		}
 		if len(records) <= getWidth {
-			return fill(s.get, records) // one statement is one snapshot
+			return s.getFew(records)
 		}
 		return s.transact(ctx, readOnly, func(tx *sql.Tx) (err error) {
 			get := tx.Stmt(s.get)
@@ -77,6 +80,18 @@ func (s *Store) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 		return nil, s.fail("read", err)
 	}
 	return records, nil
+}
+
+// getFew needs no transaction, as one statement is one snapshot. It borrows the
+// writer if that is idle: any other connection drops its cache at each commit.
+func (s *Store) getFew(records []store.Record) error {
+	select {
+	case s.turn <- struct{}{}:
+		defer s.endTurn()
+		return fill(s.writer.get, records)
+	default:
+		return fill(s.get, records)
+	}
 }
 
 // fill reads the versions and values of up to getWidth records.
@@ -129,63 +144,30 @@ func (s *Store) List(ctx context.Context, prefix, after string, limit int) ([]st
 // Commit implements store.Store. It returns once the batch is synced to disk.
 func (s *Store) Commit(ctx context.Context, ops ...store.Op) (store.Version, error) {
 	version := store.NewVersion()
-	err := s.write(ctx, func(tx *sql.Tx) error {
-		if err := s.check(tx, ops); err != nil {
-			return err
-		}
-		return s.apply(ctx, tx, ops, version)
-	})
+	deadline := time.Now().Add(patience)
+	err := s.awaitTurn(ctx)
+	if err == nil {
+		defer s.endTurn()
+		err = whileBusyUntil(ctx, deadline, func() error { return s.writer.run(ctx, ops, version) })
+	}
 	if err != nil {
 		return store.Absent, s.fail("commit to", err)
+	}
+	if slices.ContainsFunc(ops, func(op store.Op) bool { return op.Action == store.Delete }) {
+		s.scrubSoon()
 	}
 	return version, nil
 }
 
-func (s *Store) check(tx *sql.Tx, ops []store.Op) error {
-	version := tx.Stmt(s.version)
-	for _, op := range ops {
-		if op.Version == store.Any {
-			continue
-		}
-		current := store.Absent
-		err := version.QueryRow([]byte(op.Key)).Scan((*int64)(&current))
-		if err != nil && !errors.Is(err, sql.ErrNoRows) {
-			return err
-		}
-		if !op.Matches(current) {
-			return store.ErrConflict
-		}
-	}
-	return nil
-}
-
-func (s *Store) apply(ctx context.Context, tx *sql.Tx, ops []store.Op, version store.Version) error {
-	put, remove := tx.Stmt(s.put), tx.Stmt(s.remove)
-	for _, op := range ops {
-		err := ctx.Err()
-		switch {
-		case err != nil:
-		case op.Action == store.Put:
-			_, err = put.Exec([]byte(op.Key), int64(version), sqlstore.Blob(op.Value))
-		case op.Action == store.Delete:
-			_, err = remove.Exec([]byte(op.Key))
-			s.scrubSoon()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Close waits for a commit that is under way, and closes the file.
 func (s *Store) Close() error {
-	s.writer <- struct{}{}
-	defer func() { <-s.writer }()
+	s.turn <- struct{}{}
+	defer s.endTurn()
 	if s.scrub != nil && s.scrub.Stop() {
 		s.emptyLog()
 	}
 	s.scrub = nil
+	s.writer.close()
 	return s.db.Close()
 }
 
@@ -197,8 +179,8 @@ func (s *Store) scrubSoon() {
 		return
 	}
 	s.scrub = time.AfterFunc(time.Minute, func() {
-		s.writer <- struct{}{}
-		defer func() { <-s.writer }()
+		s.turn <- struct{}{}
+		defer s.endTurn()
 		if s.scrub == nil {
 			return // closed meanwhile
 		}

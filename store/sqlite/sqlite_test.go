@@ -64,7 +64,7 @@ func TestDeletedValuesDoNotLinger(t *testing.T) {
 
 func TestWorkGoesOnAfterAFullDisk(t *testing.T) {
 	s := open(t, newPath(t))
-	_, err := s.db.Exec("PRAGMA max_page_count = 20")
+	_, err := s.writer.conn.ExecContext(t.Context(), "PRAGMA max_page_count = 20")
 	require.NoError(t, err)
 	small := store.Op{Action: store.Put, Key: "small"}
 	_, err = s.Commit(t.Context(), small, store.Op{Action: store.Put, Key: "large", Value: make([]byte, 1<<20)})
@@ -86,8 +86,9 @@ func BenchmarkWaivedWrite(b *testing.B) {
 	s := open(b, newPath(b))
 	_, err := s.db.Exec("CREATE TABLE bare (id INTEGER PRIMARY KEY, value BLOB)")
 	require.NoError(b, err)
-	insert, err := s.db.Prepare("INSERT INTO bare (value) VALUES (?)")
+	insert, err := s.writer.conn.PrepareContext(b.Context(), "INSERT INTO bare (value) VALUES (?)") // where the cache is warm
 	require.NoError(b, err)
+	defer insert.Close()
 	sqlbench.WaivedWrite(b, s, func(value []byte) error {
 		_, err := insert.Exec(value)
 		return err
