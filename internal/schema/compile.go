@@ -37,10 +37,10 @@ func compile(raw []byte, assertFormats bool) (*validator, *shapes, error) {
 // graph is a document as jsonschema/v5 compiled it.
 type graph struct {
 	*document
-	root      *node
-	nodes     []*node             // the document's own: those of a metaschema are shared, and left alone
-	sources   map[string]keywords // by a node's Location
-	recursive bool
+	root     *node
+	nodes    []*node             // the document's own: those of a metaschema are shared, and left alone
+	sources  map[string]keywords // by a node's Location
+	revisits bool                // references may bring one subschema to one value very many times
 }
 
 // source carries a subschema's keywords through the compiler.
@@ -59,7 +59,6 @@ func (d *document) build(assertFormats bool) (g *graph, err error) {
 		}
 	}()
 	c := jsonschema.NewCompiler()
-	c.Draft = jsonschema.Draft2020
 	c.AssertFormat = assertFormats
 	c.Formats["regex"] = func(any) bool { return true } // only the tool knows which dialect it takes
 	c.LoadURL = func(url string) (io.ReadCloser, error) {
@@ -69,36 +68,35 @@ func (d *document) build(assertFormats bool) (g *graph, err error) {
 	if err := c.AddResource(rootURL, strings.NewReader(d.text)); err != nil {
 		return nil, err
 	}
-	g = &graph{document: d, sources: map[string]keywords{}}
-	open := map[*node]bool{}
-	for _, place := range append([]string{""}, d.anchors...) {
-		n, err := c.Compile(rootURL + "#" + fragment(place))
-		if err != nil {
-			return nil, forAuthor(err)
-		}
-		if g.root == nil {
-			g.root = n
-		}
-		g.adopt(n, open)
+	root, err := c.Compile(rootURL)
+	if err != nil {
+		return nil, forAuthor(err)
 	}
+	g = &graph{document: d, root: root, sources: map[string]keywords{}}
+	g.revisits = g.adopt(root, map[*node]int{}) == manyNodes
 	return g, nil
 }
 
-// adopt records n and the nodes beneath it. Those in open are its ancestors.
-func (g *graph) adopt(n *node, open map[*node]bool) {
-	g.recursive = g.recursive || open[n] || n.DynamicRef != nil
+// manyNodes is the size, with references written out, from which a graph is
+// treated like a recursive one.
+const manyNodes = 10_000
+
+// adopt records n and the nodes beneath it, and returns their number with
+// references written out, up to manyNodes.
+func (g *graph) adopt(n *node, sizes map[*node]int) int {
 	k, unseen := n.Extensions["source"].(source)
 	if !unseen {
-		return
+		return sizes[n]
 	}
 	n.Extensions = nil
 	g.nodes = append(g.nodes, n)
 	g.sources[n.Location] = k
-	open[n] = true
+	sizes[n] = manyNodes // if it is met beneath itself
+	size := 1
 	for _, sub := range subschemas(n) {
-		g.adopt(sub, open)
+		size = min(size+g.adopt(sub, sizes), manyNodes)
 	}
-	delete(open, n)
+	sizes[n] = size
 
 	if n.Enum != nil && len(n.Enum) == 0 { // the validator would skip it
 		n.Always = new(false)
@@ -109,6 +107,7 @@ func (g *graph) adopt(n *node, open map[*node]bool) {
 		n.Location, n.Types, n.AnyOf = inner.Location, nil, []*node{&inner, nullOnly}
 		g.nodes = append(g.nodes, &inner)
 	}
+	return size
 }
 
 var nullOnly = jsonschema.MustCompileString("tool://null/", `{"type":"null"}`)
@@ -116,14 +115,18 @@ var nullOnly = jsonschema.MustCompileString("tool://null/", `{"type":"null"}`)
 // subschemas returns every schema that n applies, to its value or within it.
 func subschemas(n *node) []*node {
 	additional, _ := n.AdditionalProperties.(*node)
-	subs := slices.Concat(
-		[]*node{
-			n.Ref, n.DynamicRef, n.Not, n.If, n.Then, n.Else, n.PropertyNames, additional,
-			n.UnevaluatedProperties, n.Items2020, n.Contains, n.UnevaluatedItems,
-		},
-		n.AllOf, n.AnyOf, n.OneOf, n.PrefixItems, dependents(n),
+	return present(inPlace(n), n.PrefixItems,
+		[]*node{n.PropertyNames, additional, n.UnevaluatedProperties, n.Items2020, n.Contains, n.UnevaluatedItems},
 		slices.Collect(maps.Values(n.Properties)), slices.Collect(maps.Values(n.PatternProperties)))
-	return slices.DeleteFunc(subs, func(sub *node) bool { return sub == nil })
+}
+
+// inPlace returns the schemas that n applies to its own value.
+func inPlace(n *node) []*node {
+	return present([]*node{n.Ref, n.Not, n.If, n.Then, n.Else}, n.AllOf, n.AnyOf, n.OneOf, dependents(n))
+}
+
+func present(lists ...[]*node) []*node {
+	return slices.DeleteFunc(slices.Concat(lists...), func(n *node) bool { return n == nil })
 }
 
 // dependents returns the schemas that n applies when some key is present.

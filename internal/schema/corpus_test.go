@@ -118,7 +118,22 @@ func TestMCPSchemasCompile(t *testing.T) {
 }
 
 // suiteExceptions lists what does not pass, by a prefix of "draft/file/group/test".
-var suiteExceptions = map[string]string{}
+var suiteExceptions = map[string]string{
+	"draft7/refRemote/":        remote,
+	"draft2020-12/refRemote/":  remote,
+	"draft2020-12/vocabulary/": remote,
+
+	"draft7/ref/ref overrides any sibling keywords/ref valid, maxItems ignored": "a keyword beside $ref is enforced in every draft",
+
+	"draft2020-12/dynamicRef/": remote + "; or " + twice,
+	"draft2020-12/unevaluatedItems/unevaluatedItems with $dynamicRef/":           twice,
+	"draft2020-12/unevaluatedProperties/unevaluatedProperties with $dynamicRef/": twice,
+}
+
+const (
+	remote = "remote references and metaschemas are never loaded"
+	twice  = "a dynamic anchor declared twice is refused, as jsonschema/v5 may pick the wrong one"
+)
 
 func TestJSONSchemaSuite(t *testing.T) {
 	for draft, uri := range map[string]string{
@@ -142,8 +157,11 @@ func TestJSONSchemaSuite(t *testing.T) {
 						continue
 					}
 					excepted++
+					if err != nil {
+						assert.Regexp(t, "never loaded|declared more than once", err.Error(), name)
+					}
 					assert.NotEmpty(t, suiteException(name), "%s (%v)", name, err)
-					assert.True(t, err != nil || test.Valid, "%s: an exception may only refuse more", name)
+					assert.True(t, err != nil || test.Valid && draft == "draft7", "%s: an exception may only refuse more", name)
 				}
 			}
 		}

@@ -42,8 +42,6 @@ var rules = map[string]string{
 	"not":              `must not match the schema under "not"`,
 	"anyOf":            `must match one of the forms under "anyOf"`,
 	"oneOf":            `must match exactly one of the forms under "oneOf"`,
-
-	"additionalProperties": "has a key that is not allowed here",
 }
 
 type failure = jsonschema.ValidationError

@@ -57,7 +57,7 @@ type shapes struct {
 }
 
 func newShapes(g *graph) (*shapes, error) {
-	b := shapeBuilder{graph: g, shapes: &shapes{of: map[*node]*shape{}}, pending: []*node{always}}
+	b := shapeBuilder{graph: g, shapes: &shapes{of: map[*node]*shape{}}, pending: []*node{always}, applied: map[*node]int{}}
 	b.shapes.root = b.shape(g.root)
 	for ; len(b.pending) > 0; b.pending = b.pending[1:] {
 		b.shape(b.pending[0])
@@ -69,6 +69,7 @@ type shapeBuilder struct {
 	graph   *graph
 	shapes  *shapes
 	pending []*node
+	applied map[*node]int // how many subschemas a node applies to its own value
 	err     error
 }
 
@@ -84,11 +85,21 @@ func (b *shapeBuilder) shape(n *node) *shape {
 		return sh
 	}
 	b.shapes.of[n] = nil
-	parts := append(b.each(n.AllOf...), b.own(n), b.shape(n.Ref), b.shape(n.DynamicRef),
+	parts := append(b.each(n.AllOf...), b.own(n), b.shape(n.Ref),
 		either(b.each(n.AnyOf...)...), either(b.each(n.OneOf...)...), either(b.each(n.Then, n.Else)...))
 	// These need not hold, yet the names in them mean something to the tool.
 	for _, sub := range append(dependents(n), n.If, n.Not) {
 		parts = append(parts, either(b.shape(sub), anything))
+	}
+	if n.Contains != nil {
+		parts = append(parts, either(&shape{types: anyType, own: &layout{items: n.Contains}}, anything))
+	}
+	b.applied[n] = 1
+	for _, sub := range inPlace(n) {
+		b.applied[n] += b.applied[sub]
+	}
+	if b.applied[n] > manyNodes {
+		b.applied[n], b.err = 0, fmt.Errorf("the schema applies more than %d subschemas to one value: simplify it", manyNodes)
 	}
 	sh := both(parts...)
 	b.shapes.of[n] = sh

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-
-	"github.com/toolgate/toolgate/internal/args"
 )
 
 // typeSet is a set of JSON types.
@@ -32,16 +30,24 @@ func typeNamed(name string) typeSet {
 }
 
 func typeOf(v any) typeSet {
-	n, ok := v.(json.Number)
-	if !ok {
-		return typeNamed(args.TypeOf(v))
+	switch v := v.(type) {
+	case string:
+		return stringType
+	case bool:
+		return booleanType
+	case []any:
+		return arrayType
+	case map[string]any:
+		return objectType
+	case json.Number:
+		// A normalised number with a positive exponent is an integer.
+		mantissa, exponent, _ := strings.Cut(string(v), "e")
+		if strings.HasPrefix(exponent, "-") || exponent == "" && strings.Contains(mantissa, ".") {
+			return fractionType
+		}
+		return integerType
 	}
-	// A normalised number with a positive exponent is an integer.
-	mantissa, exponent, _ := strings.Cut(string(n), "e")
-	if strings.HasPrefix(exponent, "-") || exponent == "" && strings.Contains(mantissa, ".") {
-		return fractionType
-	}
-	return integerType
+	return nullType
 }
 
 // ownTypes returns the types that n's own keywords leave possible.

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"github.com/toolgate/toolgate/internal/args"
 )
@@ -29,18 +32,19 @@ var (
 // document is a schema rewritten as draft 2020-12, so that every keyword is
 // enforced whichever draft its author named, or forgot to name.
 type document struct {
-	text     string
-	patterns map[string]*pattern // by the stand-ins that the text has for them
-	anchors  []string            // the places of dynamic anchors, which no keyword leads to
-	scoped   bool                // a subschema's verdict or effect depends on how it was reached
+	text        string
+	patterns    map[string]*pattern // by the stand-ins that the text has for them
+	unevaluated bool                // a keyword asks what other subschemas have looked at
 }
 
 // upgrader finds the schema objects of a document.
 type upgrader struct {
 	document
-	legacy bool // draft 7 or older was named
-	draft4 bool
-	found  map[string]keywords // by place
+	legacy  bool // draft 7 or older was named
+	draft4  bool
+	found   map[string]keywords // by place
+	anchors map[string]int      // how often each dynamic anchor is declared
+	dynamic []string            // the anchors that dynamic references name
 }
 
 func upgrade(raw []byte) (*document, error) {
@@ -49,7 +53,7 @@ func upgrade(raw []byte) (*document, error) {
 		problem := strings.TrimSuffix(strings.TrimPrefix(fault.Hint, "arguments: "), "; send the whole call again")
 		return nil, fmt.Errorf("the schema cannot be read as JSON: %s", problem)
 	}
-	u := upgrader{document: document{patterns: map[string]*pattern{}}, found: map[string]keywords{}}
+	u := upgrader{document: document{patterns: map[string]*pattern{}}, found: map[string]keywords{}, anchors: map[string]int{}}
 	top, _ := root.(keywords)
 	if draft, ok := top["$schema"].(string); ok {
 		if !strings.Contains(draft, "//json-schema.org/") {
@@ -59,9 +63,17 @@ func upgrade(raw []byte) (*document, error) {
 	}
 	u.find(root, "", top, "")
 	for _, place := range slices.Sorted(maps.Keys(u.found)) {
-		if err := u.rewrite(u.found[place], place); err != nil {
+		if err := u.rewrite(u.found[place]); err != nil {
 			return nil, fmt.Errorf("the schema is invalid at #%s: %w", place, err)
 		}
+	}
+	for _, anchor := range u.dynamic {
+		if u.anchors[anchor] > 1 { // jsonschema/v5 may pick the wrong one
+			return nil, fmt.Errorf("the dynamic anchor %q is declared more than once, which is not supported: use $ref", anchor)
+		}
+	}
+	if top != nil {
+		top["$schema"] = jsonschema.Draft2020.URL()
 	}
 	u.text = args.Canonical(root)
 	return &u.document, nil
@@ -83,13 +95,7 @@ func (u *upgrader) find(v any, place string, base keywords, basePlace string) {
 	if u.identify(k) {
 		base, basePlace = k, place
 	}
-	if _, ok := k["$recursiveRef"]; ok {
-		delete(k, "$recursiveRef")
-		k["$dynamicRef"] = "#"
-		if base["$dynamicAnchor"] == recursiveAnchor {
-			k["$dynamicRef"] = "#" + recursiveAnchor
-		}
-	}
+	u.makeStatic(k, base)
 	if ref, _ := k["$ref"].(string); strings.HasPrefix(ref, "#/") {
 		if target, pointer, ok := follow(base, ref[1:]); ok {
 			k["$ref"] = "#" + fragment(pointer)
@@ -112,6 +118,25 @@ func (u *upgrader) find(v any, place string, base keywords, basePlace string) {
 // recursiveAnchor is the dynamic anchor that stands for draft 2019-09's nameless one.
 const recursiveAnchor = "recursiveAnchor"
 
+// makeStatic turns k's dynamic references into plain ones, which is what they
+// are when their anchor is declared once.
+func (u *upgrader) makeStatic(k, base keywords) {
+	for _, name := range []string{"$dynamicRef", "$recursiveRef"} {
+		ref, ok := k[name].(string)
+		if !ok {
+			continue
+		}
+		_, anchor, _ := strings.Cut(ref, "#")
+		if name == "$recursiveRef" && base["$dynamicAnchor"] == recursiveAnchor {
+			anchor = recursiveAnchor
+		}
+		u.dynamic = append(u.dynamic, anchor)
+		delete(k, name)
+		all, _ := k["allOf"].([]any)
+		k["allOf"] = append(all, keywords{"$ref": ref})
+	}
+}
+
 // identify upgrades k's identifiers, and reports whether it begins a resource.
 func (u *upgrader) identify(k keywords) bool {
 	if id, ok := k["id"].(string); ok && u.draft4 {
@@ -121,6 +146,9 @@ func (u *upgrader) identify(k keywords) bool {
 		k["$dynamicAnchor"] = recursiveAnchor
 	}
 	delete(k, "$recursiveAnchor")
+	if anchor, ok := k["$dynamicAnchor"].(string); ok {
+		u.anchors[anchor]++
+	}
 	id, ok := k["$id"].(string)
 	if !ok {
 		return false
@@ -167,14 +195,14 @@ func renamed(k keywords, name string) string {
 	return name
 }
 
-func (u *upgrader) rewrite(k keywords, place string) error {
+func (u *upgrader) rewrite(k keywords) error {
 	// These constrain nothing, so a slip in one need not cost the tool.
 	for _, name := range []string{"$schema", "$vocabulary", "$comment", "title", "description", "examples", "deprecated"} {
 		delete(k, name)
 	}
 	if tuple, ok := k["items"].([]any); ok {
 		if k["prefixItems"] != nil {
-			return fmt.Errorf("items is an array beside prefixItems: keep one")
+			return errors.New("items is an array beside prefixItems: keep one")
 		}
 		delete(k, "items")
 		if len(tuple) > 0 {
@@ -204,10 +232,7 @@ func (u *upgrader) rewrite(k keywords, place string) error {
 			}
 		}
 	}
-	if k["$dynamicAnchor"] != nil {
-		u.anchors = append(u.anchors, place)
-	}
-	u.scoped = u.scoped || k["$dynamicRef"] != nil || k["unevaluatedProperties"] != nil || k["unevaluatedItems"] != nil
+	u.unevaluated = u.unevaluated || k["unevaluatedProperties"] != nil || k["unevaluatedItems"] != nil
 	return u.hidePatterns(k)
 }
 
@@ -226,6 +251,9 @@ func (u *upgrader) hidePatterns(k keywords) error {
 			standIn, err := u.hide(source)
 			if err != nil {
 				return err
+			}
+			if twin, ok := hidden[standIn]; ok { // two spellings of one pattern
+				sub = keywords{"allOf": []any{twin, sub}}
 			}
 			hidden[standIn] = sub
 		}

@@ -1,12 +1,8 @@
 package schema
 
 import (
-	"cmp"
-	"maps"
 	"reflect"
 	"runtime"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
@@ -110,11 +106,11 @@ func extend(n *node, c check) {
 }
 
 func newMachine(g *graph) *machine {
-	m := &machine{graph: g, stateful: g.recursive}
+	m := &machine{graph: g, stateful: g.revisits}
 	for _, n := range g.nodes {
-		if g.recursive && g.scoped {
+		if g.revisits && n.Ref != nil && g.unevaluated {
 			extend(n, m.countVisits(n))
-		} else if g.recursive && n.Ref != nil {
+		} else if g.revisits && n.Ref != nil {
 			extend(n, m.remember(n.Ref))
 			n.Ref = nil
 		}
@@ -122,12 +118,9 @@ func newMachine(g *graph) *machine {
 			n.UniqueItems = false
 			extend(n, uniqueItems)
 		}
-		if n.Items2020 != nil && n.PrefixItems == nil && !g.scoped {
-			extend(n, untilFailure(n.Items2020))
-			n.Items2020 = nil
-		}
 		m.backtrackValue(n)
-		m.backtrackNames(n)
+		m.dispatchItems(n)
+		m.dispatchMembers(n)
 	}
 	return m
 }
@@ -169,7 +162,7 @@ func (m *machine) remember(target *node) check {
 		if o.err == nil {
 			return nil
 		}
-		return jsonschema.ValidationError{}.Group(ctx.Error("$ref", rebased), o.err)
+		return failure{}.Group(ctx.Error("$ref", rebased), o.err)
 	}
 }
 
@@ -198,19 +191,6 @@ func uniqueItems(ctx jsonschema.ValidationContext, v any) error {
 	return nil
 }
 
-// untilFailure is "items" without an error built for each of a million elements.
-func untilFailure(items *node) check {
-	return func(ctx jsonschema.ValidationContext, v any) error {
-		elements, _ := v.([]any)
-		for i, element := range elements {
-			if err := ctx.Validate(items, "items", element, strconv.Itoa(i)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-}
-
 // backtrackValue takes over n's pattern, if RE2 cannot run it.
 func (m *machine) backtrackValue(n *node) {
 	if n.Pattern == nil {
@@ -225,35 +205,4 @@ func (m *machine) backtrackValue(n *node) {
 			return nil
 		})
 	}
-}
-
-// backtrackNames takes over n's patternProperties if RE2 cannot run one of
-// them, and with them additionalProperties, which is about the keys they leave.
-func (m *machine) backtrackNames(n *node) {
-	patterns := m.namePatterns(n)
-	if !slices.ContainsFunc(patterns, func(p namePattern) bool { return p.linear == nil }) {
-		return
-	}
-	others, _ := n.AdditionalProperties.(*node)
-	if allowed, ok := n.AdditionalProperties.(bool); ok {
-		others = &node{Location: n.Location + "/additionalProperties", Always: &allowed}
-	}
-	n.PatternProperties, n.AdditionalProperties, m.stateful = nil, nil, true
-	extend(n, func(ctx jsonschema.ValidationContext, v any) error {
-		members, _ := v.(map[string]any)
-		for _, name := range slices.Sorted(maps.Keys(members)) {
-			subs := matching(patterns, name, &m.spent)
-			if subs == nil && n.Properties[name] == nil && others != nil {
-				subs = []*node{others}
-			}
-			for _, sub := range subs {
-				ctx.EvaluatedProp(name)
-				// An empty path would mean the object itself.
-				if err := ctx.Validate(sub, "patternProperties", members[name], cmp.Or(fragment(args.Escape(name)), "?")); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
 }

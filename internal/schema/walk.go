@@ -152,13 +152,7 @@ func (w *walk) strayKey(sh *shape, v any) (first *stray) {
 	return first
 }
 
-func nests(v any) bool {
-	switch v.(type) {
-	case map[string]any, []any:
-		return true
-	}
-	return false
-}
+func nests(v any) bool { return typeOf(v)&(objectType|arrayType) != 0 }
 
 func (s *stray) fault() *args.Fault {
 	rule := "unknown key; the valid keys are " + strings.Join(s.in.names, ", ")
