@@ -1,8 +1,11 @@
-// Package gatetest tests an agent without a model. Its [Provider] plays a
-// script of replies over HTTP, plain or streamed, and refuses the requests
-// that DeepSeek, OpenAI or a compatible server would refuse.
+// Package gatetest tests an agent without a model.
 //
-// Nothing here needs a [testing.T], so demos can use it too.
+// [Table] makes a test of tools and a policy a few lines long, and a [Chat]
+// plays out a longer story, with approvals.
+//
+// A [Provider] plays a script of replies over HTTP, plain or streamed, and
+// refuses the requests that DeepSeek, OpenAI or a compatible server would
+// refuse. It needs no [testing.T], so demos can use it too.
 package gatetest
 
 import (

@@ -46,7 +46,7 @@ type Version int64
 const (
 	// Absent is the Version of a key that does not exist.
 	Absent Version = 0
-	// Any, in an Op, matches whatever the key holds, or its absence.
+	// Any matches, in an Op, whatever the key holds, or its absence.
 	Any Version = -1
 )
 

@@ -1,0 +1,136 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/code"
+)
+
+// Abort ends work on a turn after a fault. A call that ran keeps its outcome,
+// and one that was only claimed gets its approval and quota back. The rest
+// are cancelled, unless the host can Resume them: then they go on waiting.
+//
+// If the Store cannot be told, the calls are answered all the same, and the
+// Store is told as soon as it can be.
+func (t *Turn) Abort(ctx context.Context) {
+	if t.closed || t.head.Nonce != "" && t.abort(context.WithoutCancel(ctx)) == nil {
+		return
+	}
+	for c := range t.unanswered {
+		if !c.Changes {
+			c.Outcome = Outcome{} // nothing has noted that its text is untrusted
+		}
+	}
+	if t.stored {
+		t.ledger.saveLater(t)
+	}
+	for c := range t.unanswered {
+		switch {
+		case c.Running && c.Outcome.Code != "":
+			c.Code, c.Content = c.Outcome.Code, c.Outcome.Content
+		case !t.resumed:
+			c.Code, c.Content = code.Cancelled, Refusal{Code: code.Cancelled}.Content()
+		}
+	}
+}
+
+func (t *Turn) abort(ctx context.Context) error {
+	err := t.advance(ctx, func() {
+		for c := range t.unanswered {
+			if c.Running && c.Outcome.Code != "" {
+				t.conclude(c, c.Outcome)
+			} else if c.Running {
+				t.release(c)
+			}
+		}
+		if t.lease = 0; !t.resumed {
+			t.cancelRest()
+		}
+	})
+	if errors.Is(err, ErrMoved) {
+		return nil
+	}
+	return err
+}
+
+// unsaved is a turn whose end could not be recorded.
+type unsaved struct {
+	mu   sync.Mutex
+	turn *Turn
+}
+
+// saveLater keeps trying to record the end of t for as long as its claim holds.
+func (l *Ledger) saveLater(t *Turn) {
+	clone := *t
+	clone.Calls, clone.undo, clone.ops, clone.rows = slices.Clone(t.Calls), nil, nil, nil
+	id, until := t.session.ID, t.lease
+	u := &unsaved{turn: &clone}
+	l.unsaved.Store(id, u)
+
+	var try func()
+	try = func() {
+		if l.flush(context.Background(), id) != nil && millis(time.Now()) < until {
+			time.AfterFunc(time.Second, try)
+		}
+	}
+	time.AfterFunc(time.Second, try)
+}
+
+// flush records the end of a session's turn, if that is outstanding.
+func (l *Ledger) flush(ctx context.Context, id string) error {
+	v, ok := l.unsaved.Load(id)
+	if !ok {
+		return nil
+	}
+	u := v.(*unsaved)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.turn != nil {
+		if err := u.turn.abort(ctx); err != nil && !errors.Is(err, ErrBusy) && !Misused(err) {
+			return err
+		}
+		u.turn = nil
+	}
+	l.unsaved.CompareAndDelete(id, u)
+	return nil
+}
+
+// reap takes the process behind a session's lapsed turn for dead: what it was
+// running has an unknown outcome. The turn stays open, for anyone to finish.
+func (l *Ledger) reap(ctx context.Context, s Session) error {
+	t := l.newTurn(s)
+	var lost []Unknown
+	err := t.run(ctx, func() error {
+		lost, t.undo = nil, nil
+		if t.loadHead(); !t.head.lapsed(t.now) {
+			return nil
+		}
+		t.key = t.head.Open
+		t.loadTurn()
+		for c := range t.unanswered {
+			if !c.Running {
+				continue
+			}
+			r := Refusal{Code: code.Timeout}
+			if c.Changes {
+				r.Code = code.OutcomeUnknown
+				lost = append(lost, t.unknown(c))
+			}
+			// The host may have been given a result that was never recorded.
+			t.conclude(c, Outcome{Code: r.Code, Content: r.Content(), Spoke: c.Changes})
+		}
+		t.persist(true)
+		t.saveHead()
+		return nil
+	})
+	if err == nil && l.Lost != nil {
+		for _, u := range lost {
+			l.Lost(ctx, u)
+		}
+	}
+	return err
+}

@@ -1,0 +1,160 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/store"
+)
+
+// A Query is the root package's Query.
+type Query struct {
+	Viewer                         Approver
+	All                            bool
+	ID, Tool, Session, User, Agent string
+	Status                         string
+	After                          string
+	Limit                          int
+}
+
+const (
+	defaultPage = 50
+	maxPage     = 1000
+	// One call of Approvals gives up after this many records that do not
+	// match, and returns a cursor from which to go on.
+	maxScan = 10_000
+)
+
+// An audience is one of a tenant's inboxes.
+const everyone = "all"
+
+func userAudience(id string) string { return "user:" + id }
+
+func audiencesOf(roles []string) []string {
+	audiences := make([]string, len(roles))
+	for i, role := range roles {
+		audiences[i] = "role:" + role
+	}
+	return audiences
+}
+
+// inboxOrder sorts by expiry, so that a listing can start past all that have expired.
+func inboxOrder(expires time.Time) string { return fmt.Sprintf("%012x", expires.UnixMilli()) }
+
+func (q *Query) matches(a *Approval) bool {
+	is := func(want, got string) bool { return want == "" || want == got }
+	switch {
+	case a.Status == "", !is(q.Status, a.Status), !is(q.Tool, a.Tool),
+		!is(q.Session, a.Session.ID), !is(q.User, a.Session.User), !is(q.Agent, a.Session.Agent):
+		return false
+	case q.All:
+		return true
+	case q.Status == Pending:
+		return a.awaits(q.Viewer) == nil
+	}
+	return a.concerns(q.Viewer)
+}
+
+// An entry is a place in a listing, and the record of the approval there.
+type entry struct {
+	cursor string
+	record store.Record
+}
+
+// Approvals returns a page of the approvals that match q, and the cursor of
+// the next page if there may be one.
+func (l *Ledger) Approvals(ctx context.Context, q Query) (page []Approval, next string, err error) {
+	if _, err := l.DigestKey(ctx); err != nil {
+		return nil, "", err
+	}
+	limit := min(cmp.Or(max(q.Limit, 0), defaultPage), maxPage)
+	now := time.Now()
+	for size, scanned := limit+1, 0; scanned < maxScan; size = maxPage {
+		entries, err := l.entries(ctx, q, now, size)
+		if err != nil {
+			return nil, "", storeError(err)
+		}
+		for _, e := range entries {
+			var a Approval
+			if e.record.Version != store.Absent {
+				if err := decode(e.record, &a); err != nil {
+					return nil, "", err
+				}
+			}
+			if a.age(now); q.matches(&a) {
+				if len(page) == limit {
+					return page, q.After, nil
+				}
+				page = append(page, a)
+			}
+			q.After = e.cursor
+		}
+		if len(entries) < size {
+			return page, "", nil
+		}
+		scanned += size
+	}
+	return page, q.After, nil
+}
+
+// entries returns up to size candidates for q, from the narrowest index there is.
+func (l *Ledger) entries(ctx context.Context, q Query, now time.Time, size int) ([]entry, error) {
+	tenant := q.Viewer.Tenant
+	var prefixes []string
+	switch {
+	case q.ID != "":
+		return l.resolve(ctx, tenant, []entry{{record: store.Record{Value: []byte(q.ID)}}})
+	case q.Session != "":
+		prefixes = []string{sessionKeys(segment(q.Session)).approval("")}
+	case q.Status != Pending:
+		return l.merge(ctx, []string{approvalKey(tenant, "")}, q.After, size)
+	case q.All:
+		prefixes, q.After = []string{inboxPrefix(tenant, everyone)}, max(q.After, inboxOrder(now))
+	default:
+		for _, audience := range append(audiencesOf(q.Viewer.Roles), userAudience(q.Viewer.ID)) {
+			prefixes = append(prefixes, inboxPrefix(tenant, audience))
+		}
+		q.After = max(q.After, inboxOrder(now))
+	}
+	entries, err := l.merge(ctx, prefixes, q.After, size)
+	if err != nil {
+		return nil, err
+	}
+	return l.resolve(ctx, tenant, entries)
+}
+
+// merge lists several prefixes as one, in the order of what follows the prefix.
+func (l *Ledger) merge(ctx context.Context, prefixes []string, after string, size int) (entries []entry, err error) {
+	for _, prefix := range prefixes {
+		records, err := l.Store.List(ctx, prefix, prefix+after, size)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range records {
+			entries = append(entries, entry{r.Key[len(prefix):], r})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.cursor, b.cursor) })
+	entries = slices.CompactFunc(entries, func(a, b entry) bool { return a.cursor == b.cursor })
+	return entries[:min(size, len(entries))], nil
+}
+
+// resolve replaces index records, which hold IDs, with the approvals themselves.
+func (l *Ledger) resolve(ctx context.Context, tenant string, entries []entry) ([]entry, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	keys := make([]string, len(entries))
+	for i, e := range entries {
+		keys[i] = approvalKey(tenant, string(e.record.Value))
+	}
+	records, err := l.Store.Get(ctx, keys...)
+	for i, r := range records {
+		entries[i].record = r
+	}
+	return entries, err
+}

@@ -1,0 +1,164 @@
+package ledger
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/sashabaranov/go-openai"
+
+	"github.com/toolgate/toolgate/internal/loop"
+)
+
+// A Session is who is acting, in which conversation and within which limits.
+type Session struct {
+	ID               string      `json:"id"`
+	Agent            string      `json:"agent"`
+	User             string      `json:"user"`
+	Tenant           string      `json:"tenant"`
+	Roles            []string    `json:"roles"`
+	Limits           loop.Limits `json:"limits"`
+	UntrustedPrompts bool        `json:"untrusted_prompts,omitempty"`
+}
+
+var (
+	errNoID     = errors.New("toolgate: Session.ID is empty")
+	errNotText  = errors.New("toolgate: a session's ID, Agent, User and Tenant must be valid UTF-8")
+	errNotBegun = fmt.Errorf("%w: the session is unknown: call Begin first", ErrNotFound)
+	errStranger = errors.New("toolgate: the session belongs to another agent, user or tenant: give each conversation its own Session.ID")
+)
+
+// Misused reports whether err says that the session could not be used at all.
+func Misused(err error) bool {
+	return errors.Is(err, errNoID) || errors.Is(err, errNotText) || errors.Is(err, errNotBegun) || errors.Is(err, errStranger)
+}
+
+func (l *Ledger) newTurn(s Session) *Turn {
+	t := &Turn{tx: tx{ledger: l}, session: s, keys: sessionKeys(segment(s.ID))}
+	t.headKey = t.keys.head()
+	return t
+}
+
+// loadHead reads the session's head into t.
+func (t *Turn) loadHead() {
+	t.fail(t.head.decode(t.get(t.headKey)))
+	h, s := &t.head, &t.session
+	if h.Nonce != "" && (h.Agent != s.Agent || h.User != s.User || h.Tenant != s.Tenant) {
+		t.fail(errStranger)
+	}
+}
+
+func (t *Turn) saveHead() {
+	t.head.Touched = millis(t.now)
+	t.put(t.headKey, t.head.encode())
+}
+
+// attach brings a session up to date, and reads its head with other records
+// that will be needed. It fails if the session is unknown.
+func (t *Turn) attach(ctx context.Context, keys ...string) error {
+	s := &t.session
+	if s.ID == "" {
+		return errNoID
+	}
+	if !utf8.ValidString(s.ID) || !utf8.ValidString(s.Agent) || !utf8.ValidString(s.User) || !utf8.ValidString(s.Tenant) {
+		return errNotText
+	}
+	if err := t.ledger.flush(ctx, s.ID); err != nil {
+		return err
+	}
+	for {
+		t.forget()
+		err := t.run(ctx, func() error {
+			t.fetch(append(append(make([]string, 0, len(keys)+2), t.headKey, haltsKey), keys...)...)
+			t.loadHead()
+			return nil
+		})
+		switch {
+		case err != nil:
+			return err
+		case t.head.Nonce == "":
+			return errNotBegun
+		case !t.head.lapsed(t.now):
+			return nil
+		}
+		if err := t.ledger.reap(ctx, *s); err != nil {
+			return err
+		}
+	}
+}
+
+// makeWay lets new work start, by closing an open turn that nobody will come back for.
+func (t *Turn) makeWay(ctx context.Context) error {
+	switch {
+	case t.head.Open == "":
+		return nil
+	case t.head.Deadline != 0:
+		return ErrBusy
+	case t.head.Paused:
+		return fmt.Errorf("%w: Resume, Defer or Cancel the session first", ErrPaused)
+	}
+	old := t.ledger.newTurn(t.session)
+	old.key = t.head.Open
+	if err := old.reload(ctx); err != nil {
+		return err
+	}
+	t.forget()
+	return old.Cancel(ctx)
+}
+
+// Begin starts a prompt, unless history leads up to the one already begun,
+// and takes in the trusted text of the messages that it has not seen.
+func (l *Ledger) Begin(ctx context.Context, s Session, history []openai.ChatCompletionMessage) error {
+	t := l.newTurn(s)
+	if err := t.attach(ctx); err != nil && !errors.Is(err, errNotBegun) {
+		return err
+	}
+	digests := digestHistory(history, t.head.History)
+	if t.head.Paused || digests.prompt != t.head.PromptKey {
+		if err := t.makeWay(ctx); err != nil {
+			return err
+		}
+	}
+	defer l.scheduleSweep()
+	return t.run(ctx, func() error {
+		t.loadHead()
+		h := &t.head
+		if h.Nonce == "" {
+			*h = head{Nonce: rand.Text()[:20], Agent: s.Agent, User: s.User, Tenant: s.Tenant}
+			if holdsResults(history) {
+				h.Untrusted = fromHistory
+			}
+		}
+		if h.PromptKey != digests.prompt {
+			if h.Open != "" {
+				return ErrBusy
+			}
+			h.PromptNo++
+			h.PromptKey, h.Prompt, h.Last = digests.prompt, loop.Prompt{}, ""
+			t.dropRun()
+		}
+		unseen := history
+		if h.HistoryKey == digests.seen {
+			unseen = history[min(h.History, len(history)):]
+		}
+		t.keepMessages(unseen)
+		h.History, h.HistoryKey, h.Context = len(history), digests.all, digests.bytes
+		t.saveHead()
+		return nil
+	})
+}
+
+// Spent returns what the current prompt has spent. Its halt is ErrHalted,
+// with the reason, if the session is halted.
+func (l *Ledger) Spent(ctx context.Context, s Session) (p loop.Prompt, halt, err error) {
+	t := l.newTurn(s)
+	if err := t.attach(ctx); err != nil {
+		return loop.Prompt{}, nil, err
+	}
+	if stop := t.halted(s, ""); stop != nil {
+		halt = stop
+	}
+	return t.head.Prompt, halt, t.err
+}

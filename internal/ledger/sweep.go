@@ -1,0 +1,173 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+	"weak"
+
+	"github.com/toolgate/toolgate/store"
+)
+
+// eachWaiting reaps the dead among the sessions that have an open turn or
+// deferred calls, and calls fn, if there is one, with each and its head.
+func (l *Ledger) eachWaiting(ctx context.Context, fn func(*Turn) error) error {
+	return l.pages(ctx, waitingPrefix, func(page []store.Record) error {
+		if len(page) == 0 {
+			return nil
+		}
+		keys := make([]string, len(page))
+		for i, r := range page {
+			keys[i] = sessionKeys(strings.TrimPrefix(r.Key, waitingPrefix)).head()
+		}
+		heads, err := l.Store.Get(ctx, keys...)
+		if err != nil {
+			return storeError(err)
+		}
+		for i, r := range page {
+			var h head
+			if err := h.decode(heads[i].Value); err != nil {
+				return err
+			}
+			if !h.lapsed(time.Now()) && (fn == nil || h.Deadline != 0) {
+				continue
+			}
+			var s Session
+			if err := decode(r, &s); err != nil {
+				return err
+			}
+			t := l.newTurn(s)
+			if err = t.attach(ctx); err == nil && fn != nil {
+				err = fn(t)
+			}
+			if err != nil && !errors.Is(err, ErrBusy) && !Misused(err) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Ready returns the sessions that Reopen could move on.
+func (l *Ledger) Ready(ctx context.Context) (ready []Session, err error) {
+	err = l.eachWaiting(ctx, func(t *Turn) error {
+		if t.key = t.head.Open; t.key == "" {
+			if calls, _ := t.splitDeferred(); len(calls) > 0 {
+				ready = append(ready, t.session)
+			}
+			return t.err
+		}
+		if err := t.reload(ctx); err != nil || t.closed {
+			return err
+		}
+		pending, err := t.Pending(ctx)
+		if len(pending) == 0 {
+			ready = append(ready, t.session)
+		}
+		return err
+	})
+	return ready, err
+}
+
+// Prune deletes the sessions that have been idle for the retention time, and
+// quota totals that no longer count. It keeps a session that has an unsettled
+// call. It returns how many sessions it deleted, and how many records of
+// either kind remain.
+func (l *Ledger) Prune(ctx context.Context, retention time.Duration) (pruned, left int, err error) {
+	if err := l.eachWaiting(ctx, nil); err != nil {
+		return 0, 0, err
+	}
+	cutoff := millis(time.Now().Add(-retention))
+	err = l.pages(ctx, headPrefix, func(page []store.Record) error {
+		for _, r := range page {
+			var h head
+			if err := h.decode(r.Value); err != nil {
+				return err
+			}
+			if left++; h.idleSince() > cutoff || h.Deadline != 0 || h.Unknown > 0 {
+				continue
+			}
+			switch err := l.deleteSession(ctx, r, h.Tenant); {
+			case err == nil:
+				pruned, left = pruned+1, left-1
+			case !errors.Is(err, store.ErrConflict):
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return pruned, left, err
+	}
+	err = l.pages(ctx, quotaPrefix, func(page []store.Record) error {
+		for _, r := range page {
+			err := l.transact(ctx, func(x *tx) error {
+				if len(x.tally(r.Key)) == 0 {
+					x.delete(r.Key)
+				} else {
+					left++
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return pruned, left, err
+}
+
+// deleteSession deletes all of a session at once, if its head is still as given.
+func (l *Ledger) deleteSession(ctx context.Context, head store.Record, tenant string) error {
+	keys := sessionKeys(strings.TrimPrefix(head.Key, headPrefix))
+	remove := func(key string) store.Op { return store.Op{Action: store.Delete, Key: key, Version: store.Any} }
+	ops := []store.Op{{Action: store.Delete, Key: head.Key, Version: head.Version}, remove(keys.waiting())}
+	queues := &tx{ledger: l, ctx: ctx, now: time.Now()}
+	err := l.pages(ctx, keys.all(), func(page []store.Record) error {
+		for _, r := range page {
+			ops = append(ops, remove(r.Key))
+			if !strings.HasPrefix(r.Key, keys.approval("")) {
+				continue
+			}
+			x := &tx{ledger: l, ctx: ctx, now: queues.now}
+			a := x.approval(tenant, string(r.Value))
+			x.delete(approvalKey(tenant, string(r.Value)))
+			if a.Status == Expired {
+				x.unlist(&a)
+				queues.dequeue(&a)
+			}
+			queues.fail(x.err)
+			ops = append(ops, x.ops...)
+		}
+		return queues.err
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := l.Store.Commit(ctx, append(ops, queues.ops...)...); err != nil {
+		return storeError(err)
+	}
+	return nil
+}
+
+// scheduleSweep makes sure that a Ledger with a Retention will prune. The
+// timer runs only while there is something to prune, and does not keep a
+// Ledger alive that the host has let go of.
+func (l *Ledger) scheduleSweep() {
+	if l.Retention == 0 || l.sweeping.Load() || l.sweeping.Swap(true) {
+		return
+	}
+	ref := weak.Make(l)
+	time.AfterFunc(max(l.Retention/8, time.Second), func() {
+		l := ref.Value()
+		if l == nil {
+			return
+		}
+		l.sweeping.Store(false)
+		if _, left, err := l.Prune(context.Background(), l.Retention); left > 0 || err != nil {
+			l.scheduleSweep()
+		}
+	})
+}
