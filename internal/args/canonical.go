@@ -1,6 +1,8 @@
 package args
 
 import (
+	"cmp"
+	"encoding/binary"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -37,22 +39,38 @@ func appendValue(b []byte, v any) []byte {
 		}
 		return append(b, ']')
 	case map[string]any:
-		var few [16]string
-		names := slices.Grow(few[:0], len(v))
-		for name := range v {
-			names = append(names, name)
-		}
-		slices.Sort(names)
-		b = append(b, '{')
-		for i, name := range names {
-			if i > 0 {
-				b = append(b, ',')
-			}
-			b = appendValue(append(appendString(b, name), ':'), v[name])
-		}
-		return append(b, '}')
+		return appendObject(b, v)
 	}
 	return append(b, "null"...)
+}
+
+func appendObject(b []byte, object map[string]any) []byte {
+	type member struct {
+		head  uint64 // the name's first bytes, which mostly decide the order
+		name  string
+		value any
+	}
+	var few [8]member
+	members := slices.Grow(few[:0], len(object))
+	for name, value := range object {
+		var head [8]byte
+		copy(head[:], name)
+		members = append(members, member{binary.BigEndian.Uint64(head[:]), name, value})
+	}
+	slices.SortFunc(members, func(x, y member) int {
+		if x.head != y.head {
+			return cmp.Compare(x.head, y.head)
+		}
+		return strings.Compare(x.name, y.name)
+	})
+	b = append(b, '{')
+	for i, m := range members {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = appendValue(append(appendString(b, m.name), ':'), m.value)
+	}
+	return append(b, '}')
 }
 
 // The characters that have a short escape, and the letter of each.
@@ -63,6 +81,9 @@ const (
 
 func appendString(b []byte, s string) []byte {
 	const hex = "0123456789abcdef"
+	if need := len(s) + len(s)/4; need > cap(b)-len(b) {
+		b = slices.Grow(b, max(need, len(b))) // append grows a large buffer in many small steps
+	}
 	b = append(b, '"')
 	start := 0
 	for i := range len(s) {

@@ -39,7 +39,9 @@ func (p *parser) string() string {
 			unescaped.WriteString(text[start:i])
 			return unescaped.String()
 		case c == '\\':
-			unescaped.Grow(i - start + utf8.UTFMax)
+			if unescaped.Len() == 0 {
+				unescaped.Grow(stringEnd(text, i, quote) - start)
+			}
 			unescaped.WriteString(text[start:i])
 			unescaped.WriteRune(p.escape(quote))
 			start = p.pos
@@ -60,6 +62,16 @@ func (p *parser) string() string {
 		}
 	}
 	return ""
+}
+
+// stringEnd returns where the string around text[i] closes.
+func stringEnd(text string, i int, quote byte) int {
+	for ; i < len(text) && text[i] != quote; i++ {
+		if text[i] == '\\' {
+			i++
+		}
+	}
+	return i
 }
 
 // escape reads a backslash and what it escapes.
