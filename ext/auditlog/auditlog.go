@@ -1,0 +1,293 @@
+// Package auditlog keeps a gate's audit trail in files that show tampering.
+//
+// A [Log] is a [toolgate.Auditor] that writes JSON Lines. Each Log writes a
+// hash chain of its own, so any number of processes can share a directory, and
+// none has to repair what another left behind. [Verify] checks the chains, and
+// [Records] reads them as one.
+package auditlog
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate"
+)
+
+// How far the disk may lag behind the records that do not wait for it.
+const (
+	maxLag      = time.Second
+	maxLagBytes = 1 << 20
+)
+
+// Config says how a Log is written. The zero value is ready for use.
+type Config struct {
+	// Key has at least 16 bytes. With it, nobody who lacks it can make a chain
+	// that verifies. Without, anyone who can write the files can, and only
+	// heads that are kept elsewhere show it. Use one key for a directory.
+	Key []byte
+	// FileBytes is the size after which a new file is begun. The default is 64 MiB.
+	FileBytes int64
+}
+
+// A Log writes one chain. It is safe for concurrent use.
+type Log struct {
+	dir, chain string
+	fileBytes  int64
+	sealer     sealer
+	create     func(path string) (file, error)
+
+	mu      sync.Mutex
+	segment *segment    // nil before the first record
+	next    *batch      // what waits for the next sync
+	syncing bool        // a goroutine is committing batches
+	lag     *time.Timer // set while records wait for a sync that nobody asked for
+	closed  bool
+}
+
+// A batch is the records that share a write and a sync, and so a fate.
+type batch struct {
+	bodies [][]byte
+	done   chan struct{}
+	err    error
+}
+
+// Open starts a new chain in dir, which it makes if need be. Its files, and a
+// directory that it makes, are for their owner alone. A Log that gets no
+// record leaves no file.
+func Open(dir string, c Config) (*Log, error) {
+	sealer, err := newSealer(c.Key)
+	switch {
+	case err != nil:
+		return nil, err
+	case dir == "":
+		return nil, errors.New("auditlog: name a directory for the log")
+	case c.FileBytes < 0:
+		return nil, errors.New("auditlog: Config.FileBytes is negative: zero means the default")
+	}
+	if dir, err = prepareDir(dir); err != nil {
+		return nil, fmt.Errorf("auditlog: the log needs a directory that it can write: %w", err)
+	}
+	var nonce [5]byte
+	rand.Read(nonce[:])
+	return &Log{
+		dir: dir, chain: time.Now().UTC().Format("20060102-150405-") + hex.EncodeToString(nonce[:]),
+		fileBytes: cmp.Or(c.FileBytes, 64<<20), sealer: sealer, create: createFile,
+	}, nil
+}
+
+// prepareDir finds out at the start, not at the first call, whether dir takes
+// files. It returns a path that a change of working directory leaves right.
+func prepareDir(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	_ = syncDir(filepath.Dir(dir)) // the parent need not be readable
+	probe, err := os.CreateTemp(dir, ".probe")
+	if err != nil {
+		return "", err
+	}
+	return dir, cmp.Or(probe.Close(), os.Remove(probe.Name()))
+}
+
+// Audit appends e. The start of a change or of an approved call, and every
+// action of a person, is on the disk when it returns; callers that wait
+// together share one sync. Other records are in the file when it returns, and
+// on the disk within about a second.
+//
+// After an error, such as a full disk, e is not in the log, and the Log works
+// again once the fault has cleared. A record over 16 MiB is refused. The
+// context is not consulted: what has begun to be recorded is seen through.
+func (l *Log) Audit(_ context.Context, e toolgate.Event) error {
+	body, err := member("event", &e)
+	if err == nil {
+		err = l.append(body, mayLag(&e))
+	}
+	if err != nil {
+		return fmt.Errorf("auditlog: the record is refused: %w", err)
+	}
+	return nil
+}
+
+// mayLag reports whether no change and no person's action depends on e.
+func mayLag(e *toolgate.Event) bool {
+	switch e.Kind {
+	case toolgate.EventTurn, toolgate.EventOutcome:
+		return true
+	case toolgate.EventDecision:
+		return e.Code != "" || e.Risk == toolgate.Read.String() && e.Approval == ""
+	}
+	return false
+}
+
+func member[T any](name string, value T) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if len(text) > maxBody {
+		return nil, fmt.Errorf("it has %d bytes, over the limit of %d MiB", len(text), maxBody>>20)
+	}
+	return slices.Concat([]byte(`"`+name+`":`), text), err
+}
+
+func (l *Log) append(body []byte, mayLag bool) error {
+	l.mu.Lock()
+	if l.closed {
+		l.mu.Unlock()
+		return fs.ErrClosed
+	}
+	if s := l.segment; mayLag && s != nil && !s.damaged && s.end.size < min(l.fileBytes, s.synced.size+maxLagBytes) {
+		defer l.mu.Unlock()
+		if err := s.write(body); err != nil {
+			return err
+		}
+		s.unsynced = append(s.unsynced, body)
+		if l.lag == nil {
+			l.lag = time.AfterFunc(maxLag, l.catchUp)
+		}
+		return nil
+	}
+	b := l.enqueue(body)
+	l.mu.Unlock()
+	<-b.done
+	return b.err
+}
+
+// catchUp syncs the records that lag. If it fails, the next record hears of it.
+func (l *Log) catchUp() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lag = nil; !l.closed && len(l.segment.unsynced) > 0 {
+		l.enqueue()
+	}
+}
+
+// enqueue adds records to the next batch, and sees that it will be committed.
+func (l *Log) enqueue(bodies ...[]byte) *batch {
+	if l.next == nil {
+		l.next = &batch{done: make(chan struct{})}
+	}
+	l.next.bodies = append(l.next.bodies, bodies...)
+	if !l.syncing {
+		l.syncing = true
+		go l.drain()
+	}
+	return l.next
+}
+
+func (l *Log) drain() {
+	for {
+		runtime.Gosched() // callers that are ready to run get into this batch
+		l.mu.Lock()
+		b := l.next
+		if l.next, l.syncing = nil, b != nil; b == nil {
+			l.mu.Unlock()
+			return
+		}
+		if b.err = l.makeRoom(); b.err == nil {
+			b.err = l.commit(b.bodies)
+		}
+		l.mu.Unlock()
+		close(b.done)
+	}
+}
+
+// commit writes records and syncs the file. It lets go of the lock meanwhile,
+// so that records that may lag do not wait.
+func (l *Log) commit(bodies [][]byte) error {
+	s := l.segment
+	if err := s.mend(); err != nil {
+		return err
+	}
+	before := s.end
+	if err := s.write(bodies...); err != nil {
+		return err
+	}
+	after, covered, isNew := s.end, len(s.unsynced), s.synced.size == 0
+	l.mu.Unlock()
+	err := s.flush(isNew)
+	l.mu.Lock()
+	if err != nil {
+		s.retract(before)
+		_ = s.mend() // puts back what was accepted during the sync; the next commit tries again
+		s.damaged = true
+		return err
+	}
+	s.synced, s.unsynced = after, slices.Delete(s.unsynced, 0, covered)
+	return nil
+}
+
+// makeRoom begins a new file if there is none, or the last is full or gone.
+func (l *Log) makeRoom() error {
+	old := l.segment
+	s := &segment{sealer: l.sealer, number: 1, damaged: true} // as its header is yet to be written
+	if old != nil {
+		if (old.synced.size == 0 || old.end.size < l.fileBytes) && !old.moved() {
+			return nil
+		}
+		if err := old.finish(); err != nil {
+			return err
+		}
+		s.number, s.synced.link = old.number+1, old.end.link
+	}
+	s.path, s.end = filepath.Join(l.dir, fileName(l.chain, s.number)), s.synced
+	body, err := member("file", header{l.chain, s.number, hex.EncodeToString(s.end.hash[:]), l.sealer.key})
+	if err != nil {
+		return err
+	}
+	if s.file, err = l.create(s.path); err != nil {
+		return err
+	}
+	if l.segment, s.unsynced = s, [][]byte{body}; old != nil {
+		_ = old.Close() // all of it is on the disk
+	}
+	return nil
+}
+
+// Head names the last record that is on the disk, in the form that
+// [Options.Heads] takes. It is empty before the first record.
+func (l *Log) Head() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.segment == nil {
+		return ""
+	}
+	return l.segment.synced.head(l.chain)
+}
+
+// Close ends the chain with a record that says so, and syncs it. Later
+// records are refused. Closing again does nothing.
+func (l *Log) Close() error {
+	body, err := member("closed", time.Now().UTC())
+	l.mu.Lock()
+	idle := l.closed || l.segment == nil && !l.syncing
+	if l.closed = true; idle || err != nil {
+		l.mu.Unlock()
+		return err
+	}
+	if l.lag != nil {
+		l.lag.Stop()
+	}
+	b := l.enqueue(body)
+	l.mu.Unlock()
+	if <-b.done; l.segment != nil {
+		err = l.segment.Close()
+	}
+	if err = cmp.Or(b.err, err); err != nil {
+		return fmt.Errorf("auditlog: closing: %w", err)
+	}
+	return nil
+}
