@@ -1,0 +1,151 @@
+// Package yamlfile reads YAML files that people type, strictly.
+//
+// A reader walks the file's Nodes and asks each for the type that it expects.
+// A Node that is something else records a Problem with its position and gives
+// a zero value, so one walk finds every fault. Check [File.Err] at the end.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxBytes limits a file, both as it is saved and with its aliases written out.
+const MaxBytes = 8 << 20
+
+// A File is one YAML document, and the problems found in it so far.
+type File struct {
+	name     string
+	root     *yaml.Node
+	lines    func() []string
+	problems []Problem
+}
+
+// ReadFile is os.ReadFile, except that it stops where Parse is sure to refuse the text.
+func ReadFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, MaxBytes+1))
+}
+
+var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Parse reads text in UTF-8 or, with a byte order mark, UTF-16. If it is not
+// one YAML document, the File has a Problem and its Root is absent.
+func Parse(name string, text []byte) *File {
+	f := &File{name: name}
+	if len(text) > MaxBytes {
+		f.fault(0, 0, fmt.Sprintf("the file is larger than %d MiB", MaxBytes>>20), "")
+		return f
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	f.lines = sync.OnceValue(func() []string { return strings.Split(lineBreaks.Replace(string(text)), "\n") })
+	var documents []yaml.Node
+	if err == nil {
+		err = yaml.Load(text, &documents, yaml.WithAllDocuments())
+	}
+	switch {
+	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
+		f.fault(0, 0, "the file is not UTF-8 text", "save it as UTF-8")
+	case err != nil:
+		f.syntax(err)
+	case len(documents) > 1:
+		f.fault(documents[1].Line, documents[1].Column, "a second document starts here", `remove the "---" or "..." before it`)
+	case len(documents) == 0 || len(documents[0].Content) == 0 || isNull(documents[0].Content[0]):
+		f.fault(0, 0, "the file is empty", "")
+	case f.weigh(documents[0].Content[0], map[*yaml.Node]int{}) > MaxBytes:
+		f.fault(0, 0, fmt.Sprintf("the file's aliases expand to more than %d MiB", MaxBytes>>20), "use fewer, and none inside its own anchor")
+	default:
+		f.root = documents[0].Content[0]
+	}
+	return f
+}
+
+const quoteIt = `put the whole value in single quotes, or on the next line after ">"`
+
+func (f *File) syntax(err error) {
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		f.fault(0, 0, "invalid YAML: "+err.Error(), "")
+		return
+	}
+	message := "invalid YAML: " + load.Message
+	if load.ContextMsg != "" && load.ContextMark.Line > 0 {
+		message += fmt.Sprintf(" (%s, from line %d)", load.ContextMsg, load.ContextMark.Line)
+	}
+	f.fault(load.Mark.Line, load.Mark.Column, message, `indent with spaces, and quote a value that holds ": " or starts with a sign such as * ! "`)
+}
+
+// weigh returns the size of n with its aliases written out, or more than
+// MaxBytes. On the way it refuses tags, which swallow a leading "!".
+func (f *File) weigh(n *yaml.Node, anchors map[*yaml.Node]int) int {
+	if n.Kind == yaml.AliasNode {
+		if weight, ok := anchors[n.Alias]; ok {
+			return weight
+		}
+		return MaxBytes + 1 // inside its own anchor
+	}
+	if n.Style&yaml.TaggedStyle != 0 || n.Tag == "!" {
+		f.fault(n.Line, n.Column, `YAML reads a leading "!" as a tag, and drops it`, quoteIt)
+	}
+	weight := 1 + len(n.Value)
+	for _, child := range n.Content {
+		weight = min(weight+f.weigh(child, anchors), MaxBytes+1)
+	}
+	if n.Anchor != "" {
+		anchors[n] = weight
+	}
+	return weight
+}
+
+// Root returns the document's top value.
+func (f *File) Root() Node { return Node{f, f.root, "the file"} }
+
+// Ended reports whether the last line, comments aside, is YAML's end marker
+// "...", which a file that was cut short does not have.
+func (f *File) Ended() bool {
+	if f.root == nil {
+		return false
+	}
+	last := ""
+	for _, line := range f.lines() {
+		if text, _, _ := strings.Cut(line, "#"); strings.TrimSpace(text) != "" {
+			last = text
+		}
+	}
+	return strings.TrimRight(last, " \t") == "..."
+}
+
+// Version checks the top key "version", and reports whether to read on. The
+// keys of a newer format mean nothing, so that is the only problem recorded.
+func (f *File) Version(newest int) bool {
+	root := f.Root()
+	if !root.is(yaml.MappingNode, "keys with values") {
+		return false
+	}
+	for i := 0; i < len(f.root.Content); i += 2 {
+		if f.root.Content[i].Value == "version" {
+			n := root.child(f.root.Content[i+1], `"version"`)
+			version := n.Int(1)
+			if version > newest {
+				n.Fault(fmt.Sprintf("the file has version %d, and this release reads up to %d", version, newest), "upgrade toolgate")
+			}
+			return version <= newest
+		}
+	}
+	root.Fault(`the file has no "version"`, fmt.Sprintf(`start it with "version: %d"`, newest))
+	return true
+}
