@@ -1,4 +1,4 @@
-package wire
+package wire_test
 
 import (
 	"fmt"
@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 type (
@@ -32,7 +34,7 @@ func fragment(index *int, id, name, arguments string) openai.ToolCall {
 }
 
 func accumulate(chunks ...chunk) (openai.ChatCompletionResponse, error) {
-	var acc Accumulator
+	var acc wire.Accumulator
 	for _, c := range chunks {
 		_ = acc.Add(c) // Response must repeat any error
 	}
@@ -85,7 +87,7 @@ func TestNoResponseWithoutAFinishReason(t *testing.T) {
 		{whole, finishChunk("tool_calls"), second},
 	} {
 		resp, err := accumulate(chunks...)
-		assert.ErrorIs(t, err, ErrIncomplete)
+		assert.ErrorIs(t, err, wire.ErrIncomplete)
 		assert.Zero(t, resp)
 	}
 }
@@ -97,7 +99,7 @@ func TestAnAbnormalFinishStands(t *testing.T) {
 }
 
 func TestAccumulatorLimits(t *testing.T) {
-	text := strings.Repeat("x", MaxReplyBytes/4)
+	text := strings.Repeat("x", wire.MaxReplyBytes/4)
 	for name, c := range map[string]struct {
 		fit  int
 		next func(i int) chunk
@@ -105,18 +107,18 @@ func TestAccumulatorLimits(t *testing.T) {
 		"content":   {4, func(int) chunk { return deltaChunk(delta{Content: text}) }},
 		"reasoning": {4, func(int) chunk { return deltaChunk(delta{ReasoningContent: text}) }},
 		"arguments": {4, func(int) chunk { return callChunk(fragment(nil, "", "", text)) }},
-		"calls":     {MaxCalls, func(i int) chunk { return callChunk(fragment(new(i<<20), "a", "f", "")) }},
+		"calls":     {wire.MaxCalls, func(i int) chunk { return callChunk(fragment(new(i<<20), "a", "f", "")) }},
 		"choices":   {maxChoices, func(i int) chunk { return chunk{Choices: []openai.ChatCompletionStreamChoice{{Index: i}}} }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var acc Accumulator
+			var acc wire.Accumulator
 			for i := range c.fit {
 				require.NoError(t, acc.Add(c.next(i)))
 			}
-			assert.ErrorIs(t, acc.Add(c.next(c.fit)), ErrTooLarge)
-			assert.ErrorIs(t, acc.Add(finishChunk("stop")), ErrTooLarge)
+			assert.ErrorIs(t, acc.Add(c.next(c.fit)), wire.ErrTooLarge)
+			assert.ErrorIs(t, acc.Add(finishChunk("stop")), wire.ErrTooLarge)
 			_, err := acc.Response()
-			assert.ErrorIs(t, err, ErrTooLarge)
+			assert.ErrorIs(t, err, wire.ErrTooLarge)
 		})
 	}
 }
@@ -239,7 +241,7 @@ func FuzzAccumulator(f *testing.F) {
 		}
 		require.True(t, finished)
 		m := resp.Choices[0].Message
-		require.NoError(t, CheckHistory(answered(Normalize(m))))
+		require.NoError(t, wire.CheckHistory(answered(wire.Normalize(m))))
 		kept := 0
 		for _, c := range m.ToolCalls {
 			kept += len(c.Function.Arguments)

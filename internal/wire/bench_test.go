@@ -1,4 +1,4 @@
-package wire
+package wire_test
 
 import (
 	"bytes"
@@ -12,6 +12,8 @@ import (
 
 	openai "github.com/sashabaranov/go-openai"
 	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 // longHistory has tool turns whose results are JSON, dense with escapes.
@@ -48,7 +50,7 @@ func benchmarkRequest(b *testing.B, history []openai.ChatCompletionMessage) {
 		sent := new(http.Request)
 		for b.Loop() {
 			sent.Body = io.NopCloser(bytes.NewBuffer(body))
-			_, _, err = transport{dialect: DeepSeek}.outgoing(sent)
+			_, _, err = transport{dialect: wire.DeepSeek}.outgoing(sent)
 		}
 		require.NoError(b, err)
 	})
@@ -79,7 +81,7 @@ func BenchmarkAccumulator(b *testing.B) {
 		b.Run(fmt.Sprint(n, "deltas"), func(b *testing.B) {
 			next := callChunk(fragment(new(0), "", "f", `"ab",`))
 			for b.Loop() {
-				var acc Accumulator
+				var acc wire.Accumulator
 				for range n {
 					_ = acc.Add(next) // an error would show in Response
 				}

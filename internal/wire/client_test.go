@@ -1,4 +1,4 @@
-package wire
+package wire_test
 
 import (
 	"encoding/json"
@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate/gatetest"
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 var modes = map[string]bool{"plain": false, "streamed": true}
@@ -32,10 +33,10 @@ func (d doer) Do(req *http.Request) (*http.Response, error) { return d(req) }
 
 // fetchBody fetches a reply whose body is given, under status 200.
 func fetchBody(t *testing.T, stream bool, body io.Reader) (openai.ChatCompletionResponse, error) {
-	c := NewClient(openai.ClientConfig{HTTPClient: doer(func(*http.Request) (*http.Response, error) {
+	c := wire.NewClient(openai.ClientConfig{HTTPClient: doer(func(*http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(body)}, nil
-	})}, Compatible)
-	return Fetch(t.Context(), c, ask(stream, hello), FetchOptions{Retries: -1})
+	})}, wire.Compatible)
+	return wire.Fetch(t.Context(), c, ask(stream, hello), wire.FetchOptions{Retries: -1})
 }
 
 func TestEveryPairOfQuirksIsMended(t *testing.T) {
@@ -53,16 +54,16 @@ func TestEveryPairOfQuirksIsMended(t *testing.T) {
 			t.Run(name+"/"+mode, func(t *testing.T) {
 				p := gatetest.NewMemoryProvider(gatetest.Dialect(d))
 				defer p.Close()
-				client := NewClient(p.Config(), d)
+				client := wire.NewClient(p.Config(), d)
 				for _, q := range quirks {
 					p.Play(gatetest.Step{Reply: reply, Quirks: q}, gatetest.Step{Reply: gatetest.Answer("ok")})
-					resp, err := Fetch(t.Context(), client, ask(stream, hello), FetchOptions{})
+					resp, err := wire.Fetch(t.Context(), client, ask(stream, hello), wire.FetchOptions{})
 					require.NoError(t, err)
 					got, want := resp.Choices[0], reply.Choices[0]
-					if d == OpenAI {
+					if d == wire.OpenAI {
 						want.Message.ReasoningContent = ""
 					}
-					_, err = Fetch(t.Context(), client, ask(stream, answered(got.Message)...), FetchOptions{})
+					_, err = wire.Fetch(t.Context(), client, ask(stream, answered(got.Message)...), wire.FetchOptions{})
 					require.NoError(t, err, "quirks %b", q)
 
 					require.Len(t, got.Message.ToolCalls, 3, "quirks %b", q)
@@ -120,15 +121,15 @@ func TestBadBodiesUnderStatus200(t *testing.T) {
 	} {
 		_, err := fetchBody(t, c.stream, strings.NewReader(c.body))
 		assert.ErrorContains(t, err, c.says, c.body)
-		assert.Equal(t, c.passing, passing(err, true), c.body)
+		assert.Equal(t, c.passing, wire.Passing(err, true), c.body)
 	}
 }
 
 func TestOversizedBodiesAreRefused(t *testing.T) {
-	huge := strings.Repeat("x", maxBody+1)
+	huge := strings.Repeat("x", wire.MaxBody+1)
 	for _, stream := range modes {
 		_, err := fetchBody(t, stream, strings.NewReader(huge))
-		assert.ErrorIs(t, err, ErrTooLarge)
+		assert.ErrorIs(t, err, wire.ErrTooLarge)
 	}
 }
 
@@ -147,9 +148,9 @@ func TestOtherRequestsAreNotTouched(t *testing.T) {
 	config := openai.ClientConfig{HTTPClient: doer(func(req *http.Request) (*http.Response, error) {
 		body, err := io.ReadAll(req.Body)
 		bodies = append(bodies, string(body))
-		return &http.Response{StatusCode: http.StatusOK, Body: bodyOf([]byte(`{}`))}, err
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{}`))}, err
 	})}
-	for _, c := range []*openai.Client{openai.NewClientWithConfig(config), NewClient(config, DeepSeek)} {
+	for _, c := range []*openai.Client{openai.NewClientWithConfig(config), wire.NewClient(config, wire.DeepSeek)} {
 		_, err := c.CreateCompletion(t.Context(), openai.CompletionRequest{Model: "m", Prompt: "hi", MaxTokens: 1, User: "u"})
 		require.NoError(t, err)
 	}
@@ -161,7 +162,7 @@ func TestARedirectResendsTheRewrittenBody(t *testing.T) {
 	defer p.Close()
 	moved := httptest.NewServer(http.RedirectHandler(p.Config().BaseURL+"/chat/completions", http.StatusTemporaryRedirect))
 	defer moved.Close()
-	client := NewClient(openai.ClientConfig{BaseURL: moved.URL}, DeepSeek)
+	client := wire.NewClient(openai.ClientConfig{BaseURL: moved.URL}, wire.DeepSeek)
 	_, err := client.CreateChatCompletion(t.Context(), ask(false, hello, asks(), hello))
 	assert.NoError(t, err)
 }
@@ -169,7 +170,7 @@ func TestARedirectResendsTheRewrittenBody(t *testing.T) {
 func TestUnknownDialect(t *testing.T) {
 	p := gatetest.NewMemoryProvider(gatetest.OpenAI)
 	defer p.Close()
-	_, err := NewClient(p.Config(), 0).CreateChatCompletion(t.Context(), ask(false, hello))
+	_, err := wire.NewClient(p.Config(), 0).CreateChatCompletion(t.Context(), ask(false, hello))
 	assert.ErrorContains(t, err, "unknown dialect 0")
 }
 
@@ -179,13 +180,13 @@ func FuzzMend(f *testing.F) {
 	f.Add(": hi\n\ndata: " + fmt.Sprintf(reply, "delta") + "\r\n\ndata: [DONE]\n")
 	f.Add(`data: {"error":{"message":"no","code":429}}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		if mended, err := new(mender).mend([]byte(body)); err == nil {
+		if mended, err := wire.Mend([]byte(body)); err == nil {
 			require.True(t, json.Valid([]byte(body)), "broken JSON is refused")
 			require.True(t, json.Valid(mended), "%s", mended)
 		}
 		for _, stream := range modes {
 			if resp, err := fetchBody(t, stream, strings.NewReader(body)); err == nil {
-				require.NoError(t, CheckHistory(answered(Normalize(message{ToolCalls: resp.Choices[0].Message.ToolCalls}))))
+				require.NoError(t, wire.CheckHistory(answered(wire.Normalize(message{ToolCalls: resp.Choices[0].Message.ToolCalls}))))
 			}
 		}
 	})

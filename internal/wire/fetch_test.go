@@ -1,4 +1,4 @@
-package wire
+package wire_test
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate/gatetest"
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 type step = gatetest.Step
@@ -37,7 +38,7 @@ func everyScene(t *testing.T, test func(*testing.T, scene)) {
 				synctest.Test(t, func(t *testing.T) {
 					s := scene{Provider: gatetest.NewMemoryProvider(gatetest.DeepSeek), stream: stream, bare: bare}
 					defer s.Close()
-					s.client = NewClient(s.Config(), DeepSeek)
+					s.client = wire.NewClient(s.Config(), wire.DeepSeek)
 					if bare {
 						s.client = openai.NewClientWithConfig(s.Config())
 					}
@@ -55,10 +56,10 @@ type outcome struct {
 	took  time.Duration
 }
 
-func (s scene) fetch(ctx context.Context, o FetchOptions, steps ...step) outcome {
+func (s scene) fetch(ctx context.Context, o wire.FetchOptions, steps ...step) outcome {
 	s.Play(steps...)
 	start, before := time.Now(), len(s.Requests())
-	resp, err := Fetch(ctx, s.client, ask(s.stream, hello), o)
+	resp, err := wire.Fetch(ctx, s.client, ask(s.stream, hello), o)
 	return outcome{resp, err, len(s.Requests()) - before, time.Since(start)}
 }
 
@@ -75,7 +76,7 @@ func TestPassingFailuresAreRetried(t *testing.T) {
 		for _, failure := range failures {
 			failure.Reply = fine
 			var text strings.Builder
-			got := s.fetch(t.Context(), FetchOptions{OnText: func(s string) { text.WriteString(s) }}, failure, step{Reply: fine})
+			got := s.fetch(t.Context(), wire.FetchOptions{OnText: func(s string) { text.WriteString(s) }}, failure, step{Reply: fine})
 			require.NoError(t, got.err, "%+v", failure)
 			assert.Equal(t, 2, got.tries)
 			assert.Equal(t, fine.Choices, got.resp.Choices)
@@ -87,22 +88,22 @@ func TestPassingFailuresAreRetried(t *testing.T) {
 func TestLastingFailuresAreNot(t *testing.T) {
 	everyScene(t, func(t *testing.T, s scene) {
 		for _, status := range []int{400, 401, 402, 403, 404, 422} {
-			got := s.fetch(t.Context(), FetchOptions{}, step{Status: status})
+			got := s.fetch(t.Context(), wire.FetchOptions{}, step{Status: status})
 			reported, ok := errors.AsType[*openai.APIError](got.err)
 			require.True(t, ok, got.err)
 			assert.Equal(t, status, reported.HTTPStatusCode)
 			assert.Equal(t, 1, got.tries)
 		}
 	})
-	assert.False(t, passing(&openai.APIError{HTTPStatusCode: 429, Code: "insufficient_quota"}, true))
-	assert.False(t, passing(&net.OpError{Err: &net.DNSError{IsNotFound: true}}, false))
-	assert.False(t, passing(openai.ErrChatCompletionInvalidModel, false))
+	assert.False(t, wire.Passing(&openai.APIError{HTTPStatusCode: 429, Code: "insufficient_quota"}, true))
+	assert.False(t, wire.Passing(&net.OpError{Err: &net.DNSError{IsNotFound: true}}, false))
+	assert.False(t, wire.Passing(openai.ErrChatCompletionInvalidModel, false))
 }
 
 func TestRetriesAreBoundedAndBackOff(t *testing.T) {
 	everyScene(t, func(t *testing.T, s scene) {
 		for retries, tries := range map[int]int{0: 4, -1: 1, 1: 2} {
-			got := s.fetch(t.Context(), FetchOptions{Retries: retries}, slices.Repeat([]step{{Status: 503}}, tries)...)
+			got := s.fetch(t.Context(), wire.FetchOptions{Retries: retries}, slices.Repeat([]step{{Status: 503}}, tries)...)
 			assert.ErrorContains(t, got.err, "503")
 			assert.Equal(t, tries, got.tries)
 			ceiling := time.Second<<(tries-1) - time.Second
@@ -111,8 +112,8 @@ func TestRetriesAreBoundedAndBackOff(t *testing.T) {
 	})
 	delays := map[time.Duration]bool{}
 	for range 10 {
-		delay, _ := backoff(1000, nil)
-		assert.LessOrEqual(t, delay, maxBackoff)
+		delay, _ := wire.Backoff(1000, nil)
+		assert.LessOrEqual(t, delay, wire.MaxBackoff)
 		delays[delay] = true
 	}
 	assert.Greater(t, len(delays), 1, "jitter")
@@ -123,16 +124,16 @@ func TestRetryAfter(t *testing.T) {
 		if s.bare && s.stream {
 			t.Skip("go-openai hides the headers of a failed stream")
 		}
-		got := s.fetch(t.Context(), FetchOptions{}, step{Status: 429, RetryAfter: time.Minute}, step{Reply: fine})
+		got := s.fetch(t.Context(), wire.FetchOptions{}, step{Status: 429, RetryAfter: time.Minute}, step{Reply: fine})
 		require.NoError(t, got.err)
 		assert.Equal(t, time.Minute, got.took.Truncate(time.Second))
 
-		got = s.fetch(t.Context(), FetchOptions{}, step{Status: 429, RetryAfter: time.Hour})
+		got = s.fetch(t.Context(), wire.FetchOptions{}, step{Status: 429, RetryAfter: time.Hour})
 		assert.ErrorContains(t, got.err, "429")
 		assert.Zero(t, got.took)
 
 		date := time.Now().Add(time.Minute).UTC().Format(http.TimeFormat)
-		assert.InDelta(t, 60, retryAfter(http.Header{"Retry-After": {date}}).Seconds(), 1)
+		assert.InDelta(t, 60, wire.RetryAfter(http.Header{"Retry-After": {date}}).Seconds(), 1)
 	})
 }
 
@@ -141,14 +142,14 @@ func TestNothingIsShownTwice(t *testing.T) {
 		var text, reasoning []string
 		onText, onReasoning := func(s string) { text = append(text, s) }, func(s string) { reasoning = append(reasoning, s) }
 		if !s.stream {
-			require.NoError(t, s.fetch(t.Context(), FetchOptions{OnText: onText, OnReasoning: onReasoning}, step{Reply: fine}).err)
+			require.NoError(t, s.fetch(t.Context(), wire.FetchOptions{OnText: onText, OnReasoning: onReasoning}, step{Reply: fine}).err)
 			assert.Equal(t, []string{"All is well."}, text)
 			assert.Equal(t, []string{"Easy one."}, reasoning)
 			return
 		}
-		for _, o := range []FetchOptions{{OnText: onText}, {OnReasoning: onReasoning}} {
+		for _, o := range []wire.FetchOptions{{OnText: onText}, {OnReasoning: onReasoning}} {
 			got := s.fetch(t.Context(), o, step{Reply: fine, Fault: gatetest.EndEarly, After: 5})
-			assert.ErrorIs(t, got.err, ErrIncomplete)
+			assert.ErrorIs(t, got.err, wire.ErrIncomplete)
 			assert.Zero(t, got.resp)
 			assert.Equal(t, 1, got.tries)
 		}
@@ -159,15 +160,15 @@ func TestNothingIsShownTwice(t *testing.T) {
 
 func TestStallLimits(t *testing.T) {
 	everyScene(t, func(t *testing.T, s scene) {
-		o := FetchOptions{Retries: -1, Stall: 5 * time.Second}
+		o := wire.FetchOptions{Retries: -1, Stall: 5 * time.Second}
 		stalls := func(after time.Duration, st step) {
 			t.Helper()
 			st.Reply = fine
 			got := s.fetch(t.Context(), o, st)
-			assert.ErrorIs(t, got.err, ErrStalled)
+			assert.ErrorIs(t, got.err, wire.ErrStalled)
 			assert.Equal(t, after, got.took)
 		}
-		queue := newWatch(o, s.stream).queue
+		queue := wire.QueueLimit(o, s.stream)
 
 		queued := s.fetch(t.Context(), o, step{Reply: fine, KeepAlives: 300, Pause: 2 * time.Second})
 		require.NoError(t, queued.err, "ten minutes in the queue are no stall")
@@ -211,14 +212,14 @@ func (*drip) Close() error { return nil }
 func TestOnlyTextKeepsAStreamAlive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fetch := func(event func(int) string) (openai.ChatCompletionResponse, error) {
-			c := NewClient(openai.ClientConfig{HTTPClient: doer(func(req *http.Request) (*http.Response, error) {
+			c := wire.NewClient(openai.ClientConfig{HTTPClient: doer(func(req *http.Request) (*http.Response, error) {
 				return &http.Response{StatusCode: http.StatusOK, Body: &drip{ctx: req.Context(), event: event}}, nil
-			})}, OpenAI)
-			return Fetch(t.Context(), c, ask(true, hello), FetchOptions{Retries: -1, Stall: 2 * time.Second, Queue: time.Minute})
+			})}, wire.OpenAI)
+			return wire.Fetch(t.Context(), c, ask(true, hello), wire.FetchOptions{Retries: -1, Stall: 2 * time.Second, Queue: time.Minute})
 		}
 		const event = `data: {"choices":[{"delta":{"content":%q}}]}`
 		_, err := fetch(func(int) string { return fmt.Sprintf(event, "") })
-		assert.ErrorIs(t, err, ErrStalled)
+		assert.ErrorIs(t, err, wire.ErrStalled)
 
 		// Slow text outlasts both limits, and a stall after the finish loses nothing.
 		resp, err := fetch(func(n int) string {
@@ -234,7 +235,7 @@ func TestCancellingEndsTheWait(t *testing.T) {
 		for _, st := range []step{{Fault: gatetest.Stall}, {Status: 503}} {
 			cause := errors.New("user left")
 			ctx, cancel := context.WithTimeoutCause(t.Context(), 100*time.Millisecond, cause)
-			got := s.fetch(ctx, FetchOptions{}, st)
+			got := s.fetch(ctx, wire.FetchOptions{}, st)
 			cancel()
 			assert.ErrorIs(t, got.err, context.DeadlineExceeded)
 			assert.ErrorIs(t, got.err, cause)
@@ -246,7 +247,7 @@ func TestCancellingEndsTheWait(t *testing.T) {
 func TestAReplyWithoutChoicesIsAnError(t *testing.T) {
 	everyScene(t, func(t *testing.T, s scene) {
 		for _, st := range []step{{}, {Fault: gatetest.ErrorBody}} {
-			got := s.fetch(t.Context(), FetchOptions{Retries: -1}, st)
+			got := s.fetch(t.Context(), wire.FetchOptions{Retries: -1}, st)
 			assert.Error(t, got.err)
 			assert.Zero(t, got.resp)
 		}

@@ -1,4 +1,4 @@
-package wire
+package wire_test
 
 import (
 	"slices"
@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/toolgate/toolgate/internal/corpus"
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 type message = openai.ChatCompletionMessage
@@ -34,7 +35,7 @@ func answered(m message) []message {
 }
 
 func TestNormalize(t *testing.T) {
-	got := Normalize(message{
+	got := wire.Normalize(message{
 		Content: " text\n", ReasoningContent: " thought\n", FunctionCall: &openai.FunctionCall{Name: "old"},
 		ToolCalls: []openai.ToolCall{
 			{Index: new(0), ID: "a", Function: openai.FunctionCall{Name: "f", Arguments: ` {"n": 1.0} `}},
@@ -45,12 +46,12 @@ func TestNormalize(t *testing.T) {
 	assert.Equal(t, message{Role: "assistant", Content: " text\n", ReasoningContent: " thought\n", ToolCalls: []openai.ToolCall{
 		toolCall("a", "f", ` {"n": 1.0} `), toolCall("b", "invalid_send_mail", `{}`), toolCall("c", "invalid_", `{}`),
 	}}, got)
-	assert.Nil(t, Normalize(message{ToolCalls: []openai.ToolCall{}}).ToolCalls)
+	assert.Nil(t, wire.Normalize(message{ToolCalls: []openai.ToolCall{}}).ToolCalls)
 }
 
 func TestANewIDDisplacesNoGoodOne(t *testing.T) {
-	made := Normalize(asks(toolCall("", "f", "{}"))).ToolCalls[0].ID
-	calls := Normalize(asks(toolCall("", "f", "{}"), toolCall(made, "g", "{}"))).ToolCalls
+	made := wire.Normalize(asks(toolCall("", "f", "{}"))).ToolCalls[0].ID
+	calls := wire.Normalize(asks(toolCall("", "f", "{}"), toolCall(made, "g", "{}"))).ToolCalls
 	assert.Equal(t, made, calls[1].ID)
 	assert.NotEqual(t, made, calls[0].ID)
 }
@@ -68,19 +69,19 @@ func TestNormalizeAlwaysYieldsAValidHistory(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := asks(calls.Draw(t, "calls")...)
 		before := slices.Clone(m.ToolCalls)
-		got := Normalize(m)
+		got := wire.Normalize(m)
 		require.Equal(t, before, m.ToolCalls, "the input is not changed")
-		require.NoError(t, CheckHistory(answered(got)))
-		require.Equal(t, got, Normalize(got))
-		require.Equal(t, got, Normalize(m))
-		require.Equal(t, got, Normalize(NormalizeEnvelope(m)))
+		require.NoError(t, wire.CheckHistory(answered(got)))
+		require.Equal(t, got, wire.Normalize(got))
+		require.Equal(t, got, wire.Normalize(m))
+		require.Equal(t, got, wire.Normalize(wire.NormalizeEnvelope(m)))
 	})
 }
 
 func TestNormalizeEnvelopeAllocatesOnce(t *testing.T) {
 	m := asks(toolCall("a", "f", "{"), toolCall("b", "g", ""))
 	var got message
-	assert.InDelta(t, 1, testing.AllocsPerRun(100, func() { got = NormalizeEnvelope(m) }), 0)
+	assert.InDelta(t, 1, testing.AllocsPerRun(100, func() { got = wire.NormalizeEnvelope(m) }), 0)
 	assert.Equal(t, m, got)
 	assert.NotSame(t, &m.ToolCalls[0], &got.ToolCalls[0])
 }
@@ -90,7 +91,7 @@ func TestValidName(t *testing.T) {
 		"a": true, "Az09_-": true, strings.Repeat("a", 64): true,
 		"": false, "a.b": false, "a\n": false, "é": false, strings.Repeat("a", 65): false,
 	} {
-		assert.Equal(t, want, ValidName(name), name)
+		assert.Equal(t, want, wire.ValidName(name), name)
 	}
 }
 
@@ -98,7 +99,7 @@ func TestSize(t *testing.T) {
 	m := asks(toolCall("id", "f", "{}"))
 	m.Content, m.ReasoningContent = "é", "hmm"
 	m.MultiContent = []openai.ChatMessagePart{{Text: "part"}, {ImageURL: &openai.ChatMessageImageURL{URL: "data:,"}}}
-	assert.Equal(t, 12, Size(m))
+	assert.Equal(t, 12, wire.Size(m))
 }
 
 func TestCheckHistory(t *testing.T) {
@@ -118,10 +119,10 @@ func TestCheckHistory(t *testing.T) {
 		`call 0 needs a name`:                                   {asks(toolCall("a", "f.g", "{}"))},
 		`call 0 needs arguments`:                                {asks(toolCall("a", "f", ""))},
 	} {
-		assert.ErrorContains(t, CheckHistory(history), want)
+		assert.ErrorContains(t, wire.CheckHistory(history), want)
 	}
-	assert.NoError(t, CheckHistory(nil))
-	assert.NoError(t, CheckHistory([]message{hello, asks(a, b), result("b"), result("a"), asks(a), result("a"), asks(), hello}))
+	assert.NoError(t, wire.CheckHistory(nil))
+	assert.NoError(t, wire.CheckHistory([]message{hello, asks(a, b), result("b"), result("a"), asks(a), result("a"), asks(), hello}))
 }
 
 // recordedRuns returns the histories of real models' runs.

@@ -1,4 +1,4 @@
-package wire
+package wire_test
 
 import (
 	"bytes"
@@ -10,38 +10,39 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate/gatetest"
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
-var dialects = map[string]Dialect{"DeepSeek": DeepSeek, "OpenAI": OpenAI, "Compatible": Compatible}
+var dialects = map[string]wire.Dialect{"DeepSeek": wire.DeepSeek, "OpenAI": wire.OpenAI, "Compatible": wire.Compatible}
 
 var rewrites = []struct {
-	dialect  Dialect
+	dialect  wire.Dialect
 	in, want string
 }{
-	{DeepSeek, `{"messages":[{"role":"developer"},{"role":"assistant"},{"role":"assistant","reasoning_content":"\u003c "},{"role":"tool","content":null}]}`,
+	{wire.DeepSeek, `{"messages":[{"role":"developer"},{"role":"assistant"},{"role":"assistant","reasoning_content":"\u003c "},{"role":"tool","content":null}]}`,
 		`{"messages":[{"role":"system","content":""},{"role":"assistant","content":"","reasoning_content":""},{"role":"assistant","content":"","reasoning_content":"\u003c "},{"role":"tool","content":""}]}`},
-	{OpenAI, `{"messages":[{"role":"developer","content":[{"type":"text"}]},{"role":"assistant","reasoning_content":"hm"}]}`,
+	{wire.OpenAI, `{"messages":[{"role":"developer","content":[{"type":"text"}]},{"role":"assistant","reasoning_content":"hm"}]}`,
 		`{"messages":[{"role":"developer","content":[{"type":"text"}]},{"role":"assistant","content":""}]}`},
-	{Compatible, `{"messages":[{"role":"developer"},{"role":"assistant","reasoning_content":"hm"}]}`,
+	{wire.Compatible, `{"messages":[{"role":"developer"},{"role":"assistant","reasoning_content":"hm"}]}`,
 		`{"messages":[{"role":"system","content":""},{"role":"assistant","content":""}]}`},
-	{OpenAI, `{"messages":[{"tool_calls":[{"index":0,"id":"a","type":"","function":{"name":"a.b"}},{"function":{"name":"f","arguments":"{"}}]}]}`,
+	{wire.OpenAI, `{"messages":[{"tool_calls":[{"index":0,"id":"a","type":"","function":{"name":"a.b"}},{"function":{"name":"f","arguments":"{"}}]}]}`,
 		`{"messages":[{"tool_calls":[{"id":"a","function":{"name":"invalid_a_b","arguments":"{}"},"type":"function"},{"function":{"name":"f","arguments":"{}"},"type":"function"}],"content":""}]}`},
-	{DeepSeek, `{"tool_choice":"auto","reasoning_effort":"high"}`, `{"reasoning_effort":"high"}`},
-	{DeepSeek, `{"tool_choice":"none"}`, `{"tool_choice":"none"}`},
-	{DeepSeek, `{"tool_choice":"required","reasoning_effort":"none"}`, `{"tool_choice":"required","thinking":{"type":"disabled"}}`},
-	{OpenAI, `{"tool_choice":"auto","reasoning_effort":"none"}`, `{"tool_choice":"auto","reasoning_effort":"none"}`},
-	{DeepSeek, `{"max_completion_tokens":5,"model":"m"}`, `{"model":"m","max_tokens":5}`},
-	{DeepSeek, `{"max_tokens":10,"max_completion_tokens":9}`, `{"max_tokens":9}`},
-	{Compatible, `{"max_tokens":9,"max_completion_tokens":10}`, `{"max_tokens":9}`},
-	{OpenAI, `{"max_completion_tokens":5}`, `{"max_completion_tokens":5}`},
-	{OpenAI, `{"stream":false,"stream_options":{}}`, `{"stream":false}`},
-	{DeepSeek, `{"stream":true,"stream_options":{}}`, `{"stream":true,"stream_options":{}}`},
-	{DeepSeek, `{"tools":[{"messages":[{"role":"developer"}],"max":1e999}]}`, `{"tools":[{"messages":[{"role":"developer"}],"max":1e999}]}`},
+	{wire.DeepSeek, `{"tool_choice":"auto","reasoning_effort":"high"}`, `{"reasoning_effort":"high"}`},
+	{wire.DeepSeek, `{"tool_choice":"none"}`, `{"tool_choice":"none"}`},
+	{wire.DeepSeek, `{"tool_choice":"required","reasoning_effort":"none"}`, `{"tool_choice":"required","thinking":{"type":"disabled"}}`},
+	{wire.OpenAI, `{"tool_choice":"auto","reasoning_effort":"none"}`, `{"tool_choice":"auto","reasoning_effort":"none"}`},
+	{wire.DeepSeek, `{"max_completion_tokens":5,"model":"m"}`, `{"model":"m","max_tokens":5}`},
+	{wire.DeepSeek, `{"max_tokens":10,"max_completion_tokens":9}`, `{"max_tokens":9}`},
+	{wire.Compatible, `{"max_tokens":9,"max_completion_tokens":10}`, `{"max_tokens":9}`},
+	{wire.OpenAI, `{"max_completion_tokens":5}`, `{"max_completion_tokens":5}`},
+	{wire.OpenAI, `{"stream":false,"stream_options":{}}`, `{"stream":false}`},
+	{wire.DeepSeek, `{"stream":true,"stream_options":{}}`, `{"stream":true,"stream_options":{}}`},
+	{wire.DeepSeek, `{"tools":[{"messages":[{"role":"developer"}],"max":1e999}]}`, `{"tools":[{"messages":[{"role":"developer"}],"max":1e999}]}`},
 }
 
 func TestRewrite(t *testing.T) {
 	for _, c := range rewrites {
-		got, _, err := rewrite([]byte(c.in), c.dialect)
+		got, _, err := wire.Rewrite([]byte(c.in), c.dialect)
 		require.NoError(t, err)
 		assert.Equal(t, c.want, string(got))
 	}
@@ -53,8 +54,8 @@ func TestForcedChoiceFailsLocally(t *testing.T) {
 	for _, choice := range []any{"required", openai.ToolChoice{Type: "function", Function: openai.ToolFunction{Name: "f"}}} {
 		req := ask(false, hello)
 		req.ToolChoice = choice
-		_, err := Fetch(t.Context(), NewClient(p.Config(), DeepSeek), req, FetchOptions{})
-		assert.Equal(t, ErrForcedChoice, err)
+		_, err := wire.Fetch(t.Context(), wire.NewClient(p.Config(), wire.DeepSeek), req, wire.FetchOptions{})
+		assert.Equal(t, wire.ErrForcedChoice, err)
 	}
 	assert.Empty(t, p.Requests())
 }
@@ -68,7 +69,7 @@ func TestThePrefixIsByteStable(t *testing.T) {
 			req.MaxTokens, req.ReasoningEffort = 1000-n, []string{"", "none", "high"}[n%3] //nolint:staticcheck // DeepSeek's name for it
 			encoded, err := json.Marshal(req)
 			require.NoError(t, err)
-			body, _, err := rewrite(encoded, d)
+			body, _, err := wire.Rewrite(encoded, d)
 			require.NoError(t, err)
 			require.Equal(t, string(prefix), string(body[:len(prefix)]))
 			prefix, _, _ = bytes.Cut(body, []byte(`],"stream"`))
@@ -80,12 +81,12 @@ func TestRecordedHistoriesArriveUnchanged(t *testing.T) {
 	for _, history := range recordedRuns(t) {
 		for i, m := range history {
 			if m.Role == "assistant" {
-				history[i] = Normalize(m)
+				history[i] = wire.Normalize(m)
 			}
 		}
 		encoded, err := json.Marshal(ask(false, history...))
 		require.NoError(t, err)
-		body, _, err := rewrite(encoded, DeepSeek)
+		body, _, err := wire.Rewrite(encoded, wire.DeepSeek)
 		require.NoError(t, err)
 		var got struct{ Messages []message }
 		require.NoError(t, json.Unmarshal(body, &got))
@@ -98,11 +99,11 @@ func FuzzRewrite(f *testing.F) {
 		f.Add([]byte(c.in), uint8(c.dialect-1), "{\"a\":\"\\\"\"}")
 	}
 	f.Fuzz(func(t *testing.T, body []byte, pick uint8, text string) {
-		d := Dialect(pick%3) + 1
-		if got, _, err := rewrite(body, d); err == nil {
+		d := wire.Dialect(pick%3) + 1
+		if got, _, err := wire.Rewrite(body, d); err == nil {
 			require.True(t, json.Valid(body), "broken JSON is refused")
 			require.True(t, json.Valid(got), "%s", got)
-			again, _, err := rewrite(got, OpenAI)
+			again, _, err := wire.Rewrite(got, wire.OpenAI)
 			require.NoError(t, err)
 			require.True(t, json.Valid(again))
 		}
@@ -112,11 +113,11 @@ func FuzzRewrite(f *testing.F) {
 		m.Content, m.ReasoningContent = string(body), text
 		encoded, err := json.Marshal(ask(false, m))
 		require.NoError(t, err)
-		rewritten, _, err := rewrite(encoded, DeepSeek)
+		rewritten, _, err := wire.Rewrite(encoded, wire.DeepSeek)
 		require.NoError(t, err)
 		var before, after struct{ Messages []message }
 		require.NoError(t, json.Unmarshal(encoded, &before))
 		require.NoError(t, json.Unmarshal(rewritten, &after))
-		require.Equal(t, []message{Normalize(before.Messages[0])}, after.Messages)
+		require.Equal(t, []message{wire.Normalize(before.Messages[0])}, after.Messages)
 	})
 }
