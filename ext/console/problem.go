@@ -1,0 +1,53 @@
+package console
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/toolgate/toolgate"
+)
+
+// A problem is all that a person is told of an error.
+type problem struct {
+	status        int
+	Title, Advice string
+}
+
+func (p *problem) Error() string { return p.Title }
+
+var (
+	errMalformed   = &problem{http.StatusBadRequest, "This request cannot be read", "Nothing was changed. Open the page again."}
+	errLongField   = &problem{http.StatusBadRequest, "A field is too long", "Nothing was changed. Go back, and keep each field under 1 KiB."}
+	errLongComment = &problem{http.StatusBadRequest, "Your comment is too long", "Your vote was not recorded. Keep the comment under 4 KiB, about 4,000 letters."}
+	errSignIn      = &problem{http.StatusUnauthorized, "You are not signed in", "Sign in, then open this page again."}
+	errCrossOrigin = &problem{http.StatusForbidden, "This form came from another site", "Nothing was changed. Open the console itself to decide."}
+	errOperators   = &problem{http.StatusForbidden, "This page is for operators", "Your sign-in does not make you one."}
+	errScope       = &problem{http.StatusForbidden, "This halt would reach beyond your tenant", "Nothing was halted. Ask an operator of all tenants."}
+	errNotEligible = &problem{http.StatusForbidden, "Your vote was not recorded", "You have voted already, or this step is for someone else."}
+	errNoPage      = &problem{http.StatusNotFound, "There is no such page", "Check the address."}
+	errNoApproval  = &problem{http.StatusNotFound, "There is no such approval", "It may have been deleted, or be for someone else to decide."}
+	errGone        = &problem{http.StatusNotFound, "That is not on your list", "Nothing was changed. Someone else may have dealt with it."}
+	errMethod      = &problem{http.StatusMethodNotAllowed, "This method is not supported", "The console takes GET, HEAD and POST."}
+	errStale       = &problem{http.StatusConflict, "Your vote was not recorded", "The page that you saw was out of date. This is how the approval stands now."}
+	errTooLarge    = &problem{http.StatusRequestEntityTooLarge, "This form is too large", "Nothing was changed. Go back, and keep a comment under 4 KiB."}
+	errInternal    = &problem{http.StatusInternalServerError, "Something failed on the server", "Check how things stand, and try again. The cause is in the server's log."}
+)
+
+// explain picks the problem for an error. One that it does not know may quote
+// the Store, and goes to the log alone.
+func (v *visit) explain(err error) *problem {
+	if p, ok := errors.AsType[*problem](err); ok {
+		return p
+	}
+	switch {
+	case errors.Is(err, toolgate.ErrStale):
+		return errStale
+	case errors.Is(err, toolgate.ErrNotEligible):
+		return errNotEligible
+	case errors.Is(err, toolgate.ErrNotFound):
+		return errGone
+	case v.r.Context().Err() == nil:
+		v.Log.ErrorContext(v.r.Context(), "toolgate console: request failed", "error", err)
+	}
+	return errInternal
+}
