@@ -1,9 +1,11 @@
 package toolgate_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"math/big"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -218,10 +220,18 @@ func (s *shop) cancel() (toolgate.Turn, error) {
 	return s.Keep(s.Gate.Cancel(s.t.Context(), s.Session))
 }
 
-// faultyStore fails all its methods while it is down.
+// faultyStore fails while it is down, and goes down by itself if told when.
 type faultyStore struct {
 	store.Store
 	down atomic.Bool
+	fuse atomic.Int32
+}
+
+// failAt brings the store up, until its nth moment from now if n is positive.
+// Each commit has two: before it takes effect, and after.
+func (f *faultyStore) failAt(n int) {
+	f.down.Store(false)
+	f.fuse.Store(int32(n))
 }
 
 func (f *faultyStore) Get(ctx context.Context, keys ...string) ([]store.Record, error) {
@@ -233,6 +243,14 @@ func (f *faultyStore) Get(ctx context.Context, keys ...string) ([]store.Record, 
 
 func (f *faultyStore) Commit(ctx context.Context, ops ...store.Op) (store.Version, error) {
 	if f.down.Load() {
+		return store.Absent, errDown
+	}
+	left := f.fuse.Add(-2) + 2
+	if left == 1 || left == 2 {
+		f.down.Store(true)
+		if left == 2 {
+			_, _ = f.Store.Commit(ctx, ops...)
+		}
 		return store.Absent, errDown
 	}
 	return f.Store.Commit(ctx, ops...)
@@ -261,4 +279,32 @@ func stuck(t *testing.T) handler {
 
 func user(text string) openai.ChatCompletionMessage {
 	return openai.ChatCompletionMessage{Role: openai.ChatMessageRoleUser, Content: text}
+}
+
+// exact decodes JSON with each number as a fraction in its lowest terms.
+func exact(text []byte) any {
+	var v any
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.UseNumber()
+	if err := dec.Decode(&v); err != nil {
+		panic(err)
+	}
+	var reduce func(any) any
+	reduce = func(v any) any {
+		switch v := v.(type) {
+		case json.Number:
+			r, _ := new(big.Rat).SetString(string(v))
+			return json.Number(r.RatString())
+		case []any:
+			for i := range v {
+				v[i] = reduce(v[i])
+			}
+		case map[string]any:
+			for name := range v {
+				v[name] = reduce(v[name])
+			}
+		}
+		return v
+	}
+	return reduce(v)
 }

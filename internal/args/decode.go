@@ -39,8 +39,8 @@ func Rat(text string) (*big.Rat, error) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return new(big.Rat).SetInt64(n), nil
 	}
-	v, _ := Strict(text, 1)
-	if number, ok := v.(json.Number); ok {
+	v, fault := Strict(text, 1)
+	if number, ok := v.(json.Number); ok && fault == nil {
 		if r, ok := new(big.Rat).SetString(string(number)); ok {
 			return r, nil
 		}

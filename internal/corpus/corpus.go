@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,4 +39,20 @@ func Lines[T any](tb testing.TB, name string) []T {
 		lines = append(lines, line)
 	}
 	return lines
+}
+
+// A Tool is a recorded function definition.
+type Tool struct {
+	Name       string
+	Parameters json.RawMessage
+}
+
+// ValidName returns the name without the dots that providers refuse.
+func (t Tool) ValidName() string { return strings.ReplaceAll(t.Name, ".", "_") }
+
+// A Call is a line of calls.jsonl.gz.
+type Call struct {
+	Tool      Tool
+	Arguments string
+	Valid     bool
 }

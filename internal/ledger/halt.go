@@ -60,10 +60,21 @@ func (x *tx) halted(s Session, tool string) *Stop {
 			}
 		}
 		if h, ok := list.halts[wider]; ok {
-			return &Stop{code.Halted, fmt.Sprintf("%v by %q: %q", ErrHalted, h.By, h.Reason)}
+			return h.stop()
 		}
 	}
 	return nil
+}
+
+func (h Halt) stop() *Stop {
+	text := ErrHalted.Error()
+	if h.By != "" {
+		text += fmt.Sprintf(" by %q", h.By)
+	}
+	if h.Reason != "" {
+		text += fmt.Sprintf(": %q", h.Reason)
+	}
+	return &Stop{code.Halted, text}
 }
 
 // Watch returns a *Stop if a running call has been halted. A Store that

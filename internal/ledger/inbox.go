@@ -76,7 +76,7 @@ func (l *Ledger) Approvals(ctx context.Context, q Query) (page []Approval, next 
 	for size, scanned := limit+1, 0; scanned < maxScan; size = maxPage {
 		entries, err := l.entries(ctx, q, now, size)
 		if err != nil {
-			return nil, "", storeError(err)
+			return nil, "", err
 		}
 		for _, e := range entries {
 			var a Approval

@@ -65,7 +65,7 @@ type Ledger struct {
 
 // New returns a Ledger. It first touches the Store when it is first used.
 func New(c Config) *Ledger {
-	c.Grace = cmp.Or(c.Grace, 30*time.Second)
+	c.Store, c.Grace = guarded{c.Store}, cmp.Or(c.Grace, 30*time.Second)
 	return &Ledger{Config: c}
 }
 
@@ -118,7 +118,7 @@ func (l *Ledger) pages(ctx context.Context, prefix string, fn func([]store.Recor
 	for after := ""; ; {
 		page, err := l.Store.List(ctx, prefix, after, size)
 		if err != nil {
-			return storeError(err)
+			return err
 		}
 		if err := fn(page); err != nil || len(page) < size {
 			return err
@@ -126,5 +126,3 @@ func (l *Ledger) pages(ctx context.Context, prefix string, fn func([]store.Recor
 		after = page[size-1].Key
 	}
 }
-
-func storeError(err error) error { return fmt.Errorf("toolgate: store: %w", err) }

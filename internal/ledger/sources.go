@@ -166,7 +166,7 @@ func (t *Turn) Unsourced(ctx context.Context, values []string) ([]string, error)
 			}
 			rows, err := t.ledger.Store.Get(ctx, keys...)
 			if err != nil {
-				return nil, storeError(err)
+				return nil, err
 			}
 			for i := 0; i < len(rows) && len(missing) > 0; i++ {
 				missing = slices.DeleteFunc(missing, sourceOf(p, rows[i].Value).Vouches)

@@ -23,7 +23,7 @@ func (l *Ledger) eachWaiting(ctx context.Context, fn func(*Turn) error) error {
 		}
 		heads, err := l.Store.Get(ctx, keys...)
 		if err != nil {
-			return storeError(err)
+			return err
 		}
 		for i, r := range page {
 			var h head
@@ -146,10 +146,8 @@ func (l *Ledger) deleteSession(ctx context.Context, head store.Record, tenant st
 	if err != nil {
 		return err
 	}
-	if _, err := l.Store.Commit(ctx, append(ops, queues.ops...)...); err != nil {
-		return storeError(err)
-	}
-	return nil
+	_, err = l.Store.Commit(ctx, append(ops, queues.ops...)...)
+	return err
 }
 
 // scheduleSweep makes sure that a Ledger with a Retention will prune. The

@@ -359,7 +359,7 @@ func (t *Turn) loadTurn() {
 	}
 	slots, err := t.ledger.Store.Get(t.ctx, keys...)
 	if err != nil {
-		t.fail(storeError(err))
+		t.fail(err)
 		return
 	}
 	for i, slot := range slots {

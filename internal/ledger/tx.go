@@ -62,7 +62,7 @@ func (x *tx) commit() {
 	}
 	version, err := x.ledger.Store.Commit(x.ctx, x.ops...)
 	if err != nil {
-		x.fail(storeError(err))
+		x.fail(err)
 		return
 	}
 	for _, op := range x.ops {
@@ -112,7 +112,7 @@ func (x *tx) fetch(keys ...string) {
 	rows, err := x.ledger.Store.Get(x.ctx, keys...)
 	switch {
 	case err != nil:
-		x.fail(storeError(err))
+		x.fail(err)
 	case x.rows == nil:
 		x.rows = rows
 	default:

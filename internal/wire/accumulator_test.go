@@ -108,7 +108,7 @@ func TestAccumulatorLimits(t *testing.T) {
 		"reasoning": {4, func(int) chunk { return deltaChunk(delta{ReasoningContent: text}) }},
 		"arguments": {4, func(int) chunk { return callChunk(fragment(nil, "", "", text)) }},
 		"calls":     {wire.MaxCalls, func(i int) chunk { return callChunk(fragment(new(i<<20), "a", "f", "")) }},
-		"choices":   {maxChoices, func(i int) chunk { return chunk{Choices: []openai.ChatCompletionStreamChoice{{Index: i}}} }},
+		"choices":   {wire.MaxChoices, func(i int) chunk { return chunk{Choices: []openai.ChatCompletionStreamChoice{{Index: i}}} }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var acc wire.Accumulator
@@ -146,7 +146,7 @@ func (s server) fragments(t *rapid.T, i int, c openai.ToolCall) []openai.ToolCal
 		parts = append(parts, fragment(index, "", name, ""))
 	}
 	arguments := cut(t, c.Function.Arguments)
-	if s.emptyFirst && startsObject(c.Function.Arguments) {
+	if s.emptyFirst && wire.StartsObject(c.Function.Arguments) {
 		arguments = append([]string{"{}"}, arguments...)
 	}
 	for n, text := range arguments {

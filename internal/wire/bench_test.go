@@ -50,7 +50,7 @@ func benchmarkRequest(b *testing.B, history []openai.ChatCompletionMessage) {
 		sent := new(http.Request)
 		for b.Loop() {
 			sent.Body = io.NopCloser(bytes.NewBuffer(body))
-			_, _, err = transport{dialect: wire.DeepSeek}.outgoing(sent)
+			err = wire.Outgoing(sent, wire.DeepSeek)
 		}
 		require.NoError(b, err)
 	})

@@ -1,0 +1,172 @@
+package toolgate_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gatetest"
+)
+
+// crash runs fn on a gate that is cut off from the store for good at the
+// store's nth moment, which to all others is a process that died there.
+func (s *shop) crash(n int, fn func(*toolgate.Gate)) {
+	c := s.build()
+	doomed := &faultyStore{Store: s.store}
+	doomed.failAt(n)
+	c.Store = doomed
+	fn(must(toolgate.New(c)))
+}
+
+func TestACrashAtAnyCommitOfAResume(t *testing.T) {
+	want := [][]code{
+		1: {"ok", "ok"}, 2: {"outcome_unknown", "cancelled"}, 3: {"outcome_unknown", "cancelled"},
+		4: {"ok", "ok"}, 5: {"ok", "ok"}, 6: {"ok", "outcome_unknown"}, 7: {"ok", "outcome_unknown"}, 8: {"ok", "ok"},
+	}
+	effects := []int{1: 2, 2: 0, 3: 1, 4: 2, 5: 2, 6: 1, 7: 2, 8: 2}
+	for n := 1; n < len(want); n++ {
+		t.Run(fmt.Sprint(n), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newShop(t).open()
+				s.approve(s.pause(largeRefund, mailUser)[0])
+				s.crash(n, func(g *toolgate.Gate) {
+					_, err := g.Resume(t.Context(), s.Session)
+					assert.ErrorIs(t, err, errDown)
+				})
+				time.Sleep(time.Minute)
+				assert.Len(t, must(s.Admin.Ready(t.Context())), min(1, 8-n))
+				assert.Equal(t, want[n], s.fine(s.resume()))
+				assert.Len(t, s.ran(), effects[n])
+				assert.Empty(t, must(s.Admin.Ready(t.Context())))
+			})
+		})
+	}
+}
+
+func TestUnknownOutcomesAreSettled(t *testing.T) {
+	for happened, want := range map[bool]code{true: "duplicate_call", false: "ok"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newShop(t)
+			s.policy.Quotas = []toolgate.Quota{{Name: "once", Max: "1", Window: time.Hour}}
+			s.open().crash(3, func(g *toolgate.Gate) { _, _ = g.Execute(t.Context(), s.Session, gatetest.Calls(smallRefund)) })
+
+			assert.ErrorIs(t, s.Say("hello?"), toolgate.ErrBusy)
+			assert.Empty(t, must(s.Admin.Unknown(t.Context(), "t1")))
+			time.Sleep(time.Minute)
+			assert.Empty(t, must(s.Admin.Unknown(t.Context(), "t2")))
+			unknown := must(s.Admin.Unknown(t.Context(), "t1"))
+			require.Len(t, unknown, 1)
+			assert.Equal(t, s.calls()[0].IdempotencyKey, unknown[0].IdempotencyKey)
+			assert.Equal(t, toolgate.CodeOutcomeUnknown, s.Events()[0].Code, "it is audited by whoever finds it")
+
+			require.NoError(t, s.Say("try again"))
+			assert.Equal(t, []code{"duplicate_call"}, s.codes(smallRefund), "in any prompt")
+			time.Sleep(time.Minute)
+			assert.Zero(t, must(s.Admin.Prune(t.Context(), time.Second)))
+
+			assert.ErrorIs(t, s.Admin.Settle(t.Context(), unknown[0].ID, toolgate.Approver{ID: "x", Tenant: "t2"}, true), toolgate.ErrNotFound)
+			require.NoError(t, s.Admin.Settle(t.Context(), unknown[0].ID, manager, happened))
+			assert.ErrorIs(t, s.Admin.Settle(t.Context(), unknown[0].ID, manager, happened), toolgate.ErrNotFound)
+			assert.Equal(t, []code{want}, s.codes(smallRefund))
+			assert.Equal(t, unknown[0].IdempotencyKey, s.calls()[len(s.calls())-1].IdempotencyKey)
+		})
+	}
+}
+
+func TestAnOutcomeIsRecordedOnceTheStoreIsBack(t *testing.T) {
+	for _, sameGate := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newShop(t).open()
+			s.store.failAt(3)
+			resp := gatetest.Calls(smallRefund, mailUser)
+			turn, err := s.execute(resp)
+			assert.ErrorIs(t, err, errDown)
+			assert.Equal(t, []code{"ok", "cancelled"}, gatetest.Codes(turn))
+
+			time.Sleep(5 * time.Second)
+			if s.store.failAt(0); !sameGate {
+				s.restart()
+				time.Sleep(2 * time.Second)
+			}
+			assert.Equal(t, turn, must(s.execute(resp)))
+			assert.Len(t, s.ran(), 1)
+		})
+	}
+}
+
+func TestAnUnrecordedReadIsWithheld(t *testing.T) {
+	s := newShop(t).open()
+	s.store.failAt(3)
+	turn, err := s.Propose(call("read_mail", ""))
+	assert.ErrorIs(t, err, errDown)
+	assert.Equal(t, []code{"cancelled"}, gatetest.Codes(turn), "the session does not know that it holds untrusted text")
+}
+
+func TestWorkGoesOnWhenTheAuditorIsBack(t *testing.T) {
+	s := newShop(t)
+	s.policy.Quotas = []toolgate.Quota{{Name: "two", Max: "2", Window: time.Hour}}
+	s.open().failAudit(toolgate.EventDecision)
+	resp := gatetest.Calls(smallRefund)
+	_, err := s.execute(resp)
+	assert.ErrorIs(t, err, errDown)
+	s.auditErr.Store(nil)
+	assert.Equal(t, []code{"ok"}, s.fine(s.execute(resp)), "a response that changed nothing is not stored")
+
+	a := s.pause(largeRefund)[0]
+	s.failAudit(toolgate.EventAdmin)
+	_, err = s.decide(a, manager, true)
+	assert.ErrorIs(t, err, errDown)
+	assert.Equal(t, toolgate.StatusPending, s.status(a))
+
+	s.failAudit(toolgate.EventDecision)
+	s.approve(a)
+	turn, err := s.resume()
+	assert.ErrorIs(t, err, errDown)
+	assert.Empty(t, turn.Messages)
+	s.auditErr.Store(nil)
+	assert.Equal(t, []code{"ok"}, s.fine(s.resume()), "its approval and quota were given back")
+	assert.Len(t, s.ran(), 2)
+}
+
+func TestAFailedOutcomeEventStopsTheTurn(t *testing.T) {
+	s := newShop(t).open()
+	s.failAudit(toolgate.EventOutcome)
+	turn, err := s.Propose(smallRefund, mailUser)
+	assert.ErrorIs(t, err, errDown)
+	assert.Equal(t, []code{"ok", "cancelled"}, gatetest.Codes(turn))
+}
+
+func TestAChangeDoesNotStartOnAStaleClaim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t).open()
+		s.auditErr.Store(new(func(toolgate.Event) error { time.Sleep(31 * time.Second); return nil }))
+		turn, err := s.Propose(smallRefund)
+		assert.ErrorContains(t, err, "Config.Grace")
+		assert.Equal(t, []code{"cancelled"}, gatetest.Codes(turn))
+		assert.Empty(t, s.ran())
+	})
+}
+
+func TestAShutdownDoesNotSpendAnApproval(t *testing.T) {
+	s := newShop(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	previews := 0
+	s.tools["refund"].Preview = func(context.Context, toolgate.Call) (toolgate.Preview, error) {
+		if previews++; previews == 2 {
+			defer cancel()
+			return toolgate.Preview{}, context.Canceled
+		}
+		return toolgate.Preview{}, nil
+	}
+	s.open().approve(s.pause(largeRefund)[0])
+	turn, err := s.Gate.Resume(ctx, s.Session)
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.Empty(t, turn.Messages)
+	assert.Equal(t, []code{"ok"}, s.fine(s.resume()))
+}
