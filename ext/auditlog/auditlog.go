@@ -11,7 +11,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -133,14 +132,6 @@ func mayLag(e *toolgate.Event) bool {
 		return e.Code != "" || e.Risk == toolgate.Read.String() && e.Approval == ""
 	}
 	return false
-}
-
-func member[T any](name string, value T) ([]byte, error) {
-	text, err := json.Marshal(value)
-	if len(text) > maxBody {
-		return nil, fmt.Errorf("it has %d bytes, over the limit of %d MiB", len(text), maxBody>>20)
-	}
-	return slices.Concat([]byte(`"`+name+`":`), text), err
 }
 
 func (l *Log) append(body []byte, mayLag bool) error {

@@ -151,6 +151,8 @@ func (v *verifier) file(dir string, p part, isLast bool) (lines int, err error) 
 			return lines, nil
 		case err != nil:
 			return 0, err
+		case e.File != nil && lines > 0:
+			return 0, r.fault("a header stands inside a file: records were inserted or reordered, or files were joined")
 		}
 		if lines == 0 {
 			if err := v.header(r, &e, p); err != nil {
