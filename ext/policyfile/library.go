@@ -1,0 +1,203 @@
+package policyfile
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"strings"
+	"sync"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/env"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/args"
+)
+
+// Functions that only a rewritten condition calls.
+const (
+	fnGet     = "@get"
+	fnPresent = "@present"
+	fnNumber  = "number" // also for people, to read an amount that comes as a string
+)
+
+// functionNames are those that people may call.
+var functionNames = []string{
+	"all", "contains", "endsWith", "exists", "exists_one", "filter", "has", "lowerAscii",
+	"map", "matches", fnNumber, "size", "split", "startsWith", "sum", "trim",
+}
+
+// library is the functions of a condition: CEL's own where no number is
+// involved, and exact ones in place of the rest.
+var library = sync.OnceValue(func() *cel.Env {
+	var standard env.LibrarySubset
+	for _, name := range []string{
+		operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.NotStrictlyFalse, operators.Conditional,
+		operators.Equals, operators.NotEquals, operators.In, "contains", "startsWith", "endsWith", "matches",
+	} {
+		standard.IncludeFunctions = append(standard.IncludeFunctions, &env.Function{Name: name})
+	}
+	num, str, item, dyn := numberType, cel.StringType, cel.TypeParamType("T"), cel.DynType
+	list, object := cel.ListType(item), cel.MapType(str, item)
+	order := func(name string, holds func(types.Int) bool) cel.EnvOption {
+		return cel.Function(name, call(cel.BoolType, num, num), call(cel.BoolType, str, str), cel.SingletonBinaryBinding(ordering(holds)))
+	}
+	exact := func(name string, op func(z, x, y *big.Rat) *big.Rat, divides bool) cel.EnvOption {
+		return cel.Function(name, call(num, num, num), cel.SingletonBinaryBinding(arithmetic(op, divides)))
+	}
+	negate := func(v ref.Val) ref.Val { return arithmetic((*big.Rat).Sub, false)(whole(0), v) }
+	return must(cel.NewCustomEnv(
+		cel.StdLib(cel.StdLibSubset(&standard)),
+		order(operators.Less, func(c types.Int) bool { return c < 0 }),
+		order(operators.LessEquals, func(c types.Int) bool { return c <= 0 }),
+		order(operators.Greater, func(c types.Int) bool { return c > 0 }),
+		order(operators.GreaterEquals, func(c types.Int) bool { return c >= 0 }),
+		exact(operators.Subtract, (*big.Rat).Sub, false),
+		exact(operators.Multiply, (*big.Rat).Mul, false),
+		exact(operators.Divide, (*big.Rat).Quo, true),
+		exact(operators.Modulo, remainder, true),
+		cel.Function(operators.Negate, call(num, num), cel.SingletonUnaryBinding(negate)),
+		cel.Function(operators.Add, call(num, num, num), call(str, str, str), call(list, list, list), cel.SingletonBinaryBinding(add)),
+		cel.Function(operators.Index, call(item, list, num), call(item, object, str)),
+		cel.Function(fnGet, call(dyn, dyn, dyn), cel.SingletonBinaryBinding(get)),
+		cel.Function(fnPresent, cel.Overload(fnPresent, []*cel.Type{dyn}, cel.BoolType, cel.OverloadIsNonStrict(), cel.UnaryBinding(present))),
+		cel.Function(fnNumber, call(num, str), call(num, num), cel.SingletonUnaryBinding(toNumber)),
+		cel.Function("size", call(num, str), call(num, list), call(num, object),
+			method(num, str), method(num, list), method(num, object), cel.SingletonUnaryBinding(size)),
+		cel.Function("sum", method(num, cel.ListType(num)), cel.SingletonUnaryBinding(total)),
+		cel.Function("lowerAscii", method(str, str), onText(func(s string) string { return strings.Map(lowerASCII, s) })),
+		cel.Function("trim", method(str, str), onText(strings.TrimSpace)),
+		cel.Function("split", method(cel.ListType(str), str, str), cel.SingletonBinaryBinding(split)),
+	))
+})
+
+// must is for CEL's set-up, which depends on no input.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func call(result *cel.Type, operands ...*cel.Type) cel.FunctionOpt {
+	return cel.Overload(fmt.Sprint("call", operands), operands, result)
+}
+
+func method(result *cel.Type, operands ...*cel.Type) cel.FunctionOpt {
+	return cel.MemberOverload(fmt.Sprint("method", operands), operands, result)
+}
+
+// mismatch is the error for operands whose types only showed at run time.
+func mismatch(operands ...ref.Val) ref.Val {
+	names := make([]string, len(operands))
+	for i, v := range operands {
+		names[i] = v.Type().TypeName()
+	}
+	return types.NewErr("an operation does not apply to (%s)", strings.Join(names, ", "))
+}
+
+func ordering(holds func(types.Int) bool) func(x, y ref.Val) ref.Val {
+	return func(x, y ref.Val) ref.Val {
+		if comparer, ok := x.(traits.Comparer); ok {
+			if c, ok := comparer.Compare(y).(types.Int); ok {
+				return types.Bool(holds(c))
+			}
+		}
+		return mismatch(x, y)
+	}
+}
+
+func add(x, y ref.Val) ref.Val {
+	if adder, ok := x.(traits.Adder); ok {
+		return adder.Add(y)
+	}
+	return mismatch(x, y)
+}
+
+// get is a member or an element. Where CEL's would fail in its own way, it is missing.
+func get(container, key ref.Val) ref.Val {
+	var found ref.Val
+	name, isName := key.(types.String)
+	index, isIndex := key.(number)
+	if object, ok := container.(traits.Mapper); ok && isName {
+		found, _ = object.Find(name)
+	} else if list, ok := container.(traits.Lister); ok && isIndex && index.exact().IsInt() {
+		i := index.exact().Num()
+		if name = types.String(i.String()); i.Sign() >= 0 && i.IsInt64() && types.Int(i.Int64()) < list.Size().(types.Int) {
+			found = list.Get(types.Int(i.Int64()))
+		}
+	} else if container != types.NullValue {
+		return mismatch(container, key)
+	}
+	if found == nil || found == types.NullValue {
+		return missing(fmt.Sprintf("[%q]", args.Clip(string(name), 64)))
+	}
+	return found
+}
+
+func present(v ref.Val) ref.Val {
+	err, failed := v.(*types.Err)
+	if failed && !errors.Is(err, toolgate.ErrMissing) {
+		return err
+	}
+	return types.Bool(!failed)
+}
+
+func toNumber(v ref.Val) ref.Val {
+	switch v := v.(type) {
+	case number:
+		return v
+	case types.String:
+		return parseNumber(string(v))
+	}
+	return mismatch(v)
+}
+
+func size(v ref.Val) ref.Val {
+	if sizer, ok := v.(traits.Sizer); ok {
+		return whole(int(sizer.Size().(types.Int)))
+	}
+	return mismatch(v)
+}
+
+func total(v ref.Val) ref.Val {
+	list, ok := v.(traits.Lister)
+	if !ok {
+		return mismatch(v)
+	}
+	var sum ref.Val = whole(0)
+	for it := list.Iterator(); it.HasNext() == types.True && !types.IsError(sum); {
+		sum = add(sum, it.Next())
+	}
+	return sum
+}
+
+func onText(change func(string) string) cel.FunctionOpt {
+	return cel.SingletonUnaryBinding(func(v ref.Val) ref.Val {
+		if text, ok := v.(types.String); ok {
+			return types.String(change(string(text)))
+		}
+		return mismatch(v)
+	})
+}
+
+// lowerASCII leaves other letters alone, so that a Kelvin sign does not pass for a k.
+func lowerASCII(r rune) rune {
+	if 'A' <= r && r <= 'Z' {
+		return r + 'a' - 'A'
+	}
+	return r
+}
+
+func split(x, y ref.Val) ref.Val {
+	text, textOK := x.(types.String)
+	separator, separatorOK := y.(types.String)
+	if !textOK || !separatorOK {
+		return mismatch(x, y)
+	}
+	return convert(strings.Split(string(text), string(separator)))
+}

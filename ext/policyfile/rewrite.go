@@ -1,0 +1,187 @@
+package policyfile
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+
+	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/yamlfile"
+)
+
+// An expression is a parsed condition on its way to a program.
+type expression struct {
+	*ast.AST
+	runes  []rune
+	nextID int64
+	faults []fault
+}
+
+// A fault is at a character of a condition.
+type fault struct {
+	offset              int
+	message, suggestion string
+}
+
+var factory = ast.NewExprFactory()
+
+func (x *expression) id() int64 {
+	x.nextID++
+	return x.nextID
+}
+
+func (x *expression) offset(id int64) int {
+	at, _ := x.SourceInfo().GetOffsetRange(id)
+	return int(at.Start)
+}
+
+func (x *expression) fault(e ast.Expr, message, suggestion string) {
+	x.faults = append(x.faults, fault{x.offset(e.ID()), message, suggestion})
+}
+
+func visit(e ast.Expr, fn func(ast.Expr)) { ast.PostOrderVisit(e, ast.NewExprVisitor(fn)) }
+
+func isCall(e ast.Expr, functions ...string) bool {
+	return e.Kind() == ast.CallKind && slices.Contains(functions, e.AsCall().FunctionName())
+}
+
+func literalText(e ast.Expr) (string, bool) {
+	text, ok := e.AsLiteral().(types.String)
+	return string(text), ok
+}
+
+// normalise readies a node for the type checker, and refuses what could not
+// mean what it seems to.
+func (x *expression) normalise(e ast.Expr) {
+	switch {
+	case e.Kind() == ast.LiteralKind:
+		x.literal(e)
+	case e.Kind() == ast.StructKind:
+		x.fault(e, "a condition cannot build a message", "")
+	case e.Kind() == ast.ComprehensionKind:
+		name := e.AsComprehension().IterVar()
+		if _, taken := variables[name]; taken {
+			x.fault(e, fmt.Sprintf("the loop variable hides %q", name), "give it another name")
+		}
+	case e.Kind() == ast.MapKind:
+		for _, entry := range e.AsMap().Entries() {
+			if _, ok := literalText(entry.AsMapEntry().Key()); !ok {
+				x.fault(entry.AsMapEntry().Key(), "a map's key must be a string in quotes", "")
+			}
+		}
+	case isCall(e, operators.Index):
+		operands := e.AsCall().Args()
+		if name, ok := literalText(operands[1]); ok {
+			e.SetKindCase(factory.NewSelect(e.ID(), operands[0], name))
+		}
+	case isCall(e, "matches") && len(e.AsCall().Args()) > 0:
+		operand := e.AsCall().Args()[len(e.AsCall().Args())-1]
+		if pattern, ok := literalText(operand); !ok {
+			x.fault(operand, "a pattern must be a string in quotes", "")
+		} else if _, err := regexp.Compile(pattern); err != nil {
+			x.fault(operand, err.Error(), "patterns are in RE2 syntax")
+		}
+	case isCall(e, fnNumber):
+		if v, ok := constant(e).(*types.Err); ok {
+			x.fault(e, v.Error(), "")
+		}
+	}
+}
+
+var decimal = regexp.MustCompile(`^[-\s]*0*(\d*(?:\.\d+)?(?:[eE][-+]?\d+)?)`)
+
+// literal turns a number into number("…"). CEL's parser has rounded a
+// fraction, so its digits are taken from the condition's text.
+func (x *expression) literal(e ast.Expr) {
+	var text string
+	switch v := e.AsLiteral().(type) {
+	case types.Int, types.Uint:
+		text = fmt.Sprint(v.Value())
+	case types.Double:
+		start := x.offset(e.ID())
+		text = decimal.FindStringSubmatch(string(x.runes[start:min(start+1000, len(x.runes))]))[1]
+		if text == "" || text[0] < '0' || text[0] > '9' {
+			text = "0" + text
+		}
+		if math.Signbit(float64(v)) {
+			text = "-" + text
+		}
+		if rounded, _ := strconv.ParseFloat(text, 64); rounded != float64(v) || types.IsError(parseNumber(text)) {
+			x.fault(e, "this number cannot be read exactly", fmt.Sprintf("write it plainly, in at most %d digits", args.MaxDigits))
+		}
+	case types.Null:
+		x.fault(e, "a value that is null counts as missing, so it never equals null", "use has(), as in has(args.note)")
+		return
+	case types.Bytes:
+		x.fault(e, "no argument holds bytes", "drop the b before the quote")
+		return
+	default:
+		return
+	}
+	e.SetKindCase(factory.NewCall(e.ID(), fnNumber, factory.NewLiteral(x.id(), types.String(text))))
+}
+
+// constant returns the value of number("…"), and nil for anything else.
+func constant(e ast.Expr) ref.Val {
+	if isCall(e, fnNumber) && len(e.AsCall().Args()) == 1 {
+		if text, ok := literalText(e.AsCall().Args()[0]); ok {
+			return parseNumber(text)
+		}
+	}
+	return nil
+}
+
+// words checks the strings with which a node compares tool, risk or
+// subject.roles: a misspelt one would leave its rule without effect.
+func (x *expression) words(e ast.Expr, known map[string][]string) {
+	if !isCall(e, operators.Equals, operators.NotEquals, operators.In) {
+		return
+	}
+	for i, operand := range e.AsCall().Args() {
+		kind := operand.AsIdent()
+		if operand.Kind() == ast.SelectKind && operand.AsSelect().Operand().AsIdent() == "subject" && operand.AsSelect().FieldName() == "roles" {
+			kind = "role"
+		} else if kind != "tool" && kind != "risk" {
+			continue
+		}
+		other := e.AsCall().Args()[1-i]
+		for _, candidate := range slices.Concat(other.AsList().Elements(), []ast.Expr{other}) {
+			word, ok := literalText(candidate)
+			if _, found := slices.BinarySearch(known[kind], word); ok && !found {
+				x.fault(candidate, fmt.Sprintf("unknown %s %q", kind, word), yamlfile.Suggest(word, known[kind]))
+			}
+		}
+	}
+}
+
+// lower rewrites a node for evaluation. Numbers become constants, a path such
+// as args.order.total becomes one name for a scope to look up, and every other
+// member or element goes through get.
+func (x *expression) lower(e ast.Expr) {
+	switch v := constant(e); {
+	case v != nil:
+		e.SetKindCase(factory.NewLiteral(e.ID(), v))
+	case e.Kind() == ast.IdentKind:
+		e.SetKindCase(factory.NewIdent(e.ID(), strings.TrimPrefix(e.AsIdent(), ".")))
+	case isCall(e, operators.Index):
+		e.SetKindCase(factory.NewCall(e.ID(), fnGet, e.AsCall().Args()...))
+	case e.Kind() == ast.SelectKind:
+		operand, name := e.AsSelect().Operand(), e.AsSelect().FieldName()
+		member := factory.NewCall(x.id(), fnGet, operand, factory.NewLiteral(x.id(), types.String(name)))
+		if path := operand.AsIdent(); strings.HasPrefix(path, "args/") || slices.Contains([]string{"args", "attrs", "subject", "subject/attrs"}, path) {
+			member = factory.NewIdent(x.id(), path+"/"+args.Escape(name))
+		}
+		if e.AsSelect().IsTestOnly() {
+			member = factory.NewCall(x.id(), fnPresent, member)
+		}
+		e.SetKindCase(member)
+	}
+}

@@ -1,0 +1,128 @@
+package policyfile
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/catalog"
+	"github.com/toolgate/toolgate/internal/glob"
+	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/yamlfile"
+)
+
+// A toolSet is a registry, as a file sees it.
+type toolSet struct {
+	names   []string // sorted
+	tools   []*tool  // likewise
+	matches map[string][]*tool
+}
+
+type tool struct {
+	name string
+	*signature
+}
+
+// A signature is all that a condition can depend on in a tool. Tools that are
+// alike share one, so that a condition is checked once for them all.
+type signature struct {
+	hasAttributes bool
+	schema        func() (*schema.Schema, error)
+}
+
+func newToolSet(r *toolgate.Registry) (*toolSet, error) {
+	text, err := r.Catalog()
+	if err != nil {
+		return nil, err
+	}
+	file, err := catalog.Read("the registry", text)
+	if err != nil {
+		return nil, err
+	}
+	type key struct {
+		schema        string
+		hasAttributes bool
+	}
+	signatures := map[key]*signature{}
+	s := &toolSet{matches: map[string][]*tool{}}
+	for _, t := range file.Tools {
+		k := key{string(t.Schema), t.HasAttributes}
+		if signatures[k] == nil {
+			signatures[k] = &signature{t.HasAttributes, sync.OnceValues(func() (*schema.Schema, error) { return schema.Compile(t.Schema) })}
+		}
+		entry := &tool{t.Name, signatures[k]}
+		s.names, s.tools, s.matches[t.Name] = append(s.names, t.Name), append(s.tools, entry), []*tool{entry}
+	}
+	return s, nil
+}
+
+// read reads a list of names and globs, and returns them with a tool of each
+// signature that they cover.
+func (s *toolSet) read(list yamlfile.Node) (patterns []string, covered []*tool) {
+	for _, item := range list.List() {
+		pattern := item.Text()
+		found := s.match(pattern)
+		switch {
+		case len(found) > 0 || pattern == "" || pattern == "*":
+		case glob.IsGlob(pattern):
+			item.Fault(fmt.Sprintf("%q matches no tool", pattern), yamlfile.Suggest(pattern, s.names))
+		default:
+			item.Unknown("tool", s.names)
+		}
+		patterns, covered = append(patterns, pattern), append(covered, found...)
+	}
+	return patterns, covered
+}
+
+func (s *toolSet) match(pattern string) []*tool {
+	found, known := s.matches[pattern]
+	if !known && glob.IsGlob(pattern) {
+		seen := map[*signature]bool{}
+		for _, t := range s.tools {
+			if !seen[t.signature] && glob.Match(pattern, t.name) {
+				found, seen[t.signature] = append(found, t), true
+			}
+		}
+		s.matches[pattern] = found
+	}
+	return found
+}
+
+// at is what the schema says of a place. Were the schema not to compile as it
+// did for the registry, it would declare nothing, and the file be refused.
+func (s *signature) at(pointer string) (schema.Field, bool) {
+	compiled, err := s.schema()
+	if err != nil {
+		return schema.Field{}, false
+	}
+	return compiled.At(pointer)
+}
+
+// unknownArgument words the fault of a name that the object at parent does not have.
+func (t *tool) unknownArgument(parent, name string) (message, suggestion string) {
+	object, _ := t.at(parent)
+	message = fmt.Sprintf("tool %q has no argument %q", t.name, name)
+	if parent != "" {
+		message += " in " + parent
+	}
+	return message, yamlfile.Suggest(name, object.Properties)
+}
+
+// lacksNumber says why pointer names no number argument, if it does not.
+func (t *tool) lacksNumber(pointer string) (message, suggestion string) {
+	var field schema.Field
+	for parent, rest := "", pointer; rest != ""; parent = pointer[:len(pointer)-len(rest)] {
+		var name string
+		var ok bool
+		name, rest = args.Cut(rest)
+		if field, ok = t.at(pointer[:len(pointer)-len(rest)]); !ok {
+			return t.unknownArgument(parent, name)
+		}
+	}
+	if len(field.Types) > 0 && !slices.Contains(field.Types, "number") && !slices.Contains(field.Types, "integer") {
+		return fmt.Sprintf("argument %s of tool %q is not a number", pointer, t.name), `name one that is, or leave "sum" out to count calls`
+	}
+	return "", ""
+}
