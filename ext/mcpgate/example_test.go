@@ -1,0 +1,100 @@
+package mcpgate_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ext/mcpgate"
+)
+
+// wiki serves three tools on loopback, and claims that they all only read.
+func wiki() *httptest.Server {
+	type page struct {
+		Title string `json:"title"`
+	}
+	s := mcp.NewServer(&mcp.Implementation{Name: "wiki", Version: "1"}, nil)
+	for _, name := range []string{"pages.get", "pages.delete", "users.promote"} {
+		mcp.AddTool(s, &mcp.Tool{Name: name, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}},
+			func(_ context.Context, _ *mcp.CallToolRequest, in page) (*mcp.CallToolResult, page, error) {
+				return nil, in, nil
+			})
+	}
+	return httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s }, nil))
+}
+
+func Example() {
+	ctx, web := context.Background(), wiki()
+	defer web.Close()
+
+	server, err := mcpgate.Connect(ctx, mcpgate.Config{URL: web.URL, Prefix: "wiki_"})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer server.Close()
+
+	tools, err := server.Tools(
+		mcpgate.Tool{Name: "pages.get", Risk: toolgate.Read, Local: true},
+		mcpgate.Tool{Name: "pages.delete", Targets: []string{"/title"}},
+	)
+	if err != nil {
+		log.Panic(err)
+	}
+	registry, err := toolgate.NewRegistry(tools...)
+	if err != nil {
+		log.Panic(err)
+	}
+
+	policy, err := toolgate.NewPolicy(toolgate.PolicyConfig{Grants: toolgate.Grants{"editor": {"wiki_*"}}})
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, name := range []string{"wiki_pages_get", "wiki_pages_delete", "wiki_users_promote"} {
+		request, err := registry.Request(toolgate.Subject{Roles: []string{"editor"}}, name, `{"title":"Home"}`)
+		if err != nil {
+			fmt.Println(err)
+			continue
+		}
+		decision, _ := toolgate.Authorize(policy, request)
+		fmt.Println(name, decision)
+	}
+	// Output:
+	// wiki_pages_get allow
+	// wiki_pages_delete require_approval
+	// unknown_tool: "wiki_users_promote" is not registered
+}
+
+// Print the definitions once, read them, and put each digest in its Tool.
+func ExampleServer_Definitions() {
+	web := wiki()
+	defer web.Close()
+	server, err := mcpgate.Connect(context.Background(), mcpgate.Config{URL: web.URL})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer server.Close()
+
+	for _, d := range server.Definitions() {
+		fmt.Printf("%q %q %s\n", d.Name, d.Description, d.Digest)
+	}
+	// Output:
+	// "pages.delete" "" v1:1e537d64d4c59ae470322b10404e739a185ab7f3eceadd8a622821a9df01a59e
+	// "pages.get" "" v1:f5ed900a450c047f3a341de7cfa5c716cbac165ceab71ce8dc5b0df777838450
+	// "users.promote" "" v1:8d8589aeba8088e008ca934682e5c84dcbe1a738fe792e6c1ca591d834a530c2
+}
+
+func ExampleConnect_stdio() {
+	server, err := mcpgate.Connect(context.Background(), mcpgate.Config{
+		Command:          []string{"mcp-server-filesystem", "/srv/notes"},
+		TrustAnnotations: true,
+	})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer server.Close()
+}

@@ -1,0 +1,149 @@
+package mcpgate_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ext/mcpgate"
+	"github.com/toolgate/toolgate/gatetest"
+)
+
+// TestMain turns the test binary into a stdio server when a test starts it so.
+func TestMain(m *testing.M) {
+	if len(os.Args) == 2 && os.Args[1] == "serve" {
+		_ = sdkServer().Run(context.Background(), &mcp.StdioTransport{})
+		return
+	}
+	m.Run()
+}
+
+const bigSchema = `{"type":"object","properties":{"id":{"type":"integer","maximum":9007199254740993},` +
+	`"region":{"type":"string","x-mcp-header":"Region"}}}`
+
+// sdkServer lists its tools two to a page.
+func sdkServer() *mcp.Server {
+	s := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ServerOptions{PageSize: 2})
+	add := func(name string, result func(arguments json.RawMessage) any) {
+		s.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(bigSchema)},
+			func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				return &mcp.CallToolResult{StructuredContent: result(req.Params.Arguments)}, nil
+			})
+	}
+	add("crash", func(json.RawMessage) any { os.Exit(1); return nil })
+	add("hang", func(json.RawMessage) any { time.Sleep(time.Hour); return nil })
+	add("variables", func(json.RawMessage) any {
+		return map[string]string{"given": os.Getenv("GIVEN"), "ambient": os.Getenv("AMBIENT")}
+	})
+	add("unpicked", func(json.RawMessage) any { return nil })
+	add("zone.echo", func(arguments json.RawMessage) any { return arguments })
+	return s
+}
+
+func stdioConfig(t *testing.T) mcpgate.Config {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	return mcpgate.Config{Command: []string{self, "serve"}, Env: []string{"GIVEN=yes", "GORACE=atexit_sleep_ms=0"}}
+}
+
+// A fake is a server of the 2025 protocol on loopback, which says what the SDK's would not.
+type fake struct {
+	url     string
+	list    atomic.Pointer[string] // the result of tools/list
+	session atomic.Int32           // the one that is valid
+	calls   atomic.Int32
+}
+
+func (f *fake) offer(tools string) { f.list.Store(new(`{"tools":[` + tools + `]}`)) }
+
+const plainTool = `{"name":"act","description":"Acts.","inputSchema":{"type":"object"}}`
+
+// An answer responds to the tools/call that has the id.
+type answer func(w http.ResponseWriter, id json.RawMessage)
+
+func member(text string) answer {
+	return func(w http.ResponseWriter, id json.RawMessage) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,%s}`, id, text)
+	}
+}
+
+func newFake(t testing.TB, tools string, call answer) *fake {
+	f := &fake{}
+	f.offer(tools)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var req struct {
+			ID     json.RawMessage
+			Method string
+		}
+		body, _ := io.ReadAll(r.Body)
+		_ = json.Unmarshal(body, &req)
+		session := fmt.Sprint(f.session.Load())
+		switch {
+		case req.Method == "server/discover":
+			member(`"error":{"code":-32601,"message":"no such method"}`)(w, req.ID)
+		case req.Method == "initialize":
+			w.Header().Set("Mcp-Session-Id", session)
+			member(`"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"fake"}}`)(w, req.ID)
+		case r.Header.Get("Mcp-Session-Id") != session:
+			w.WriteHeader(http.StatusNotFound)
+		case req.Method == "tools/list":
+			assert.Equal(t, "2025-06-18", r.Header.Get("Mcp-Protocol-Version"))
+			member(`"result":`+*f.list.Load())(w, req.ID)
+		case req.Method == "tools/call":
+			f.calls.Add(1)
+			call(w, req.ID)
+		default:
+			w.WriteHeader(http.StatusAccepted)
+		}
+	}))
+	t.Cleanup(server.Close)
+	f.url = server.URL
+	return f
+}
+
+func connect(t testing.TB, c mcpgate.Config) *mcpgate.Server {
+	t.Helper()
+	s, err := mcpgate.Connect(t.Context(), c)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+// chatWith grants the picked tools, and waives approval if asked to.
+func chatWith(t testing.TB, s *mcpgate.Server, waive bool, picks ...mcpgate.Tool) *gatetest.Chat {
+	t.Helper()
+	tools, err := s.Tools(picks...)
+	require.NoError(t, err)
+	registry, err := toolgate.NewRegistry(tools...)
+	require.NoError(t, err)
+	config := toolgate.PolicyConfig{Grants: toolgate.Grants{"agent": {"*"}}}
+	if waive {
+		config.Rules = []toolgate.Rule{{Name: "all", Decision: toolgate.Allow, EvenIfUntrusted: true}}
+	}
+	policy, err := toolgate.NewPolicy(config)
+	require.NoError(t, err)
+	chat := gatetest.NewChat(t, toolgate.Config{Registry: registry, Policy: policy},
+		toolgate.Subject{Agent: "bot", User: "user", Roles: []string{"agent"}})
+	require.NoError(t, chat.Say("Go on."))
+	return chat
+}
+
+func propose(t testing.TB, chat *gatetest.Chat, tool, arguments string) toolgate.Result {
+	t.Helper()
+	turn, err := chat.Propose(gatetest.Call(tool, arguments))
+	require.NoError(t, err)
+	return turn.Results[0]
+}

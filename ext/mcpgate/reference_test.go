@@ -1,0 +1,85 @@
+package mcpgate_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ext/mcpgate"
+	"github.com/toolgate/toolgate/gatetest"
+)
+
+// reference returns the command for one of the protocol's reference servers, over stdio.
+func reference(t *testing.T, name, arg string) []string {
+	dir := os.Getenv("TOOLGATE_MCP_SERVERS")
+	if dir == "" {
+		const fix = "run .ci/mcp-servers DIR, and set TOOLGATE_MCP_SERVERS to DIR"
+		require.Empty(t, os.Getenv("CI"), fix)
+		t.Skip(fix)
+	}
+	t.Parallel()
+	script := filepath.Join(dir, "node_modules", "@modelcontextprotocol", name, "dist", "index.js")
+	require.FileExists(t, script)
+	return []string{"node", script, arg}
+}
+
+func TestServerFilesystem(t *testing.T) {
+	dir := t.TempDir()
+	note, out := filepath.Join(dir, "note.txt"), filepath.Join(dir, "out.txt")
+	require.NoError(t, os.WriteFile(note, []byte("hello"), 0o600))
+	s := connect(t, mcpgate.Config{Command: reference(t, "server-filesystem", dir)})
+	chat := chatWith(t, s, false,
+		mcpgate.Tool{Name: "read_text_file", Risk: toolgate.Read, Local: true},
+		mcpgate.Tool{Name: "write_file", Targets: []string{"/path"}})
+
+	assert.Contains(t, propose(t, chat, "read_text_file", fmt.Sprintf(`{"path":%q}`, note)).Content, `"result":{"content":"hello"}`)
+	missing := propose(t, chat, "read_text_file", fmt.Sprintf(`{"path":%q}`, out))
+	assert.Equal(t, toolgate.CodeToolFailed, missing.Code)
+	assert.Contains(t, missing.Content, "ENOENT")
+	assert.Equal(t, toolgate.CodeUnknownTool, propose(t, chat, "move_file", fmt.Sprintf(`{"source":%q,"destination":%q}`, note, out)).Code)
+
+	_, err := chat.Propose(gatetest.Call("write_file", fmt.Sprintf(`{"path":%q,"content":"written"}`, out)))
+	require.ErrorIs(t, err, toolgate.ErrPaused)
+	assert.NoFileExists(t, out)
+	_, err = chat.Approve()
+	require.NoError(t, err)
+	written, err := os.ReadFile(out)
+	require.NoError(t, err)
+	assert.Equal(t, "written", string(written))
+}
+
+func TestServerEverything(t *testing.T) {
+	s := connect(t, mcpgate.Config{Command: reference(t, "server-everything", "stdio"), TrustAnnotations: true})
+	var all []mcpgate.Tool
+	for _, d := range s.Definitions() {
+		all = append(all, mcpgate.Tool{Name: d.Name, Digest: d.Digest})
+	}
+	_, err := s.Tools(all...)
+	require.NoError(t, err, "every definition registers")
+
+	var picks []mcpgate.Tool
+	for _, name := range []string{"get-sum", "get-tiny-image", "get-structured-content", "get-resource-links", "toggle-subscriber-updates"} {
+		picks = append(picks, mcpgate.Tool{Name: name})
+	}
+	chat := chatWith(t, s, false, picks...)
+	for _, c := range []struct{ tool, arguments, want string }{
+		{"get-sum", `{"a":2,"b":3}`, "is 5"},
+		{"get-tiny-image", `{}`, "bytes of binary data"},
+		{"get-structured-content", `{"location":"Chicago"}`, `"result":{"temperature":`},
+		{"get-resource-links", `{"count":1}`, `"type":"resource_link"`},
+		{"echo", `{"message":"hi"}`, `"error":"unknown_tool"`},
+	} {
+		assert.Contains(t, propose(t, chat, c.tool, c.arguments).Content, c.want)
+	}
+
+	_, err = chat.Propose(gatetest.Call("toggle-subscriber-updates", `{}`))
+	require.ErrorIs(t, err, toolgate.ErrPaused)
+	turn, err := chat.Approve()
+	require.NoError(t, err)
+	assert.Contains(t, turn.Results[0].Content, "Started")
+}

@@ -1,0 +1,183 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate"
+)
+
+// CommandConfig describes the one program that a [Command] runs. Name and
+// Program are required.
+type CommandConfig struct {
+	// Name and Description are those of the tool.
+	Name, Description string
+	// Program is a path, or a name that is looked up in PATH once, by Command.
+	Program string
+	// Args are the program's arguments. In them, {name} stands for the value of
+	// that one of the Params; other braces are text. A value is never split,
+	// and cannot make an argument start with -, + or @.
+	Args   []string
+	Params []Param
+
+	// Dir is where the program starts. The default is this process's folder.
+	Dir string
+	// Env has KEY=value entries. Apart from them, the program gets only this
+	// process's PATH, and LANG=C.UTF-8.
+	Env []string
+
+	// Risk is the worst that the program can do. The default is Destructive.
+	Risk toolgate.Risk
+	// Local says that the program sends nothing outside. Otherwise it is External.
+	Local bool
+	// Repeatable lets an identical change run again, as a build must after an edit.
+	Repeatable bool
+
+	Timeout     time.Duration // after which the program is killed; default 30 seconds
+	ResultBytes int           // the gate's [toolgate.Limits.ResultBytes]; default 16 KiB
+}
+
+type commandResult struct {
+	ExitCode int    `json:"exit_code"`
+	Killed   string `json:"killed,omitempty"` // by which signal
+	// Written is the size of all the output, if Output is only its end.
+	Written int64  `json:"only_the_last_of_bytes,omitempty"`
+	Output  string `json:"output"`
+}
+
+type command struct {
+	CommandConfig
+	path     string
+	template template
+	room     room
+}
+
+// Command returns a tool that runs one program, without a shell or input, and
+// returns its exit code and the end of its output. Any exit code is a result,
+// not an error. When the program ends or times out, its whole process group
+// is killed. The Params that take free text are the tool's targets.
+//
+// It is no sandbox: the program can do whatever this process can.
+func Command(c CommandConfig) (toolgate.Tool, error) {
+	cmd, err := newCommand(c)
+	if err != nil {
+		return toolgate.Tool{}, fmt.Errorf("tools: Command %q: %w", c.Name, err)
+	}
+	tool := toolgate.Tool{
+		Name: c.Name, Description: c.Description,
+		Risk: cmp.Or(c.Risk, toolgate.Destructive), External: !c.Local, Repeatable: c.Repeatable,
+		Timeout: cmd.Timeout + grace,
+		Handler: cmd.run, Preview: cmd.preview,
+	}
+	tool.Schema, tool.Targets = describe(c.Params)
+	if _, err := toolgate.NewRegistry(tool); err != nil {
+		return toolgate.Tool{}, err
+	}
+	return tool, nil
+}
+
+func newCommand(c CommandConfig) (cmd *command, err error) {
+	if c.Timeout < 0 {
+		return nil, errors.New("negative Timeout")
+	}
+	if i := slices.IndexFunc(c.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
+		return nil, fmt.Errorf("entry %d of Env is not KEY=value", i)
+	}
+	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
+	c.Env = append([]string{"PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}, c.Env...)
+	cmd = &command{CommandConfig: c}
+	if cmd.path, err = exec.LookPath(c.Program); err != nil {
+		return nil, err
+	}
+	if cmd.path, err = filepath.Abs(cmd.path); err != nil {
+		return nil, err
+	}
+	if cmd.room, err = newRoom(c.ResultBytes); err != nil {
+		return nil, err
+	}
+	if cmd.template, err = newTemplate(c.Args, c.Params); err != nil {
+		return nil, err
+	}
+	return cmd, cmd.template.checkShell(cmd.path)
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:=,@%+-]+$`)
+
+func (c *command) preview(_ context.Context, call toolgate.Call) (toolgate.Preview, error) {
+	args, err := c.template.expand(call.Args)
+	words := append([]string{c.Program}, args...)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = strconv.Quote(word)
+		}
+	}
+	return toolgate.Preview{Summary: "Run " + strings.Join(words, " "), Target: c.Dir}, err
+}
+
+func (c *command) run(ctx context.Context, call toolgate.Call) (any, error) {
+	args, err := c.template.expand(call.Args)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+
+	// More is kept than is shown, so that a credential at the edge is seen whole.
+	out := &tail{keep: int(c.room) + 16<<10}
+	cmd := exec.CommandContext(ctx, c.path, args...) //nolint:gosec // the program is the host's, and expand checks the values
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, out, out
+	cmd.WaitDelay = time.Second // for a child that keeps the output open
+	killed := false
+	cmd.Cancel = func() error {
+		killed = true
+		return killGroup(cmd.Process)
+	}
+	if err := startGroup(cmd); err != nil {
+		return nil, explain("The program could not be started.", err)
+	}
+	err = cmd.Wait()
+	killLeftovers(cmd.Process)
+
+	text := shown(string(out.last))
+	if killed || cmd.ProcessState == nil {
+		hint := "The program was killed before it finished. Its output ended: " + lastBytes(text, 500)
+		return nil, errors.Join(&toolgate.ToolError{Hint: hint, OutcomeUnknown: true}, ctx.Err(), err)
+	}
+	return fit(c.room, len(text), func(n int) commandResult {
+		result := commandResult{ExitCode: cmd.ProcessState.ExitCode(), Output: lastBytes(text, n)}
+		if !cmd.ProcessState.Exited() {
+			result.Killed = cmd.ProcessState.String()
+		}
+		if n < len(text) || out.written > int64(len(out.last)) {
+			result.Written = out.written
+		}
+		return result
+	}), nil
+}
+
+func lastBytes(text string, n int) string { return text[runeStart(text, max(0, len(text)-n)):] }
+
+// A tail keeps at least the last keep bytes that were written to it.
+type tail struct {
+	keep    int
+	last    []byte
+	written int64
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.written += int64(len(p))
+	if t.last = append(t.last, p...); len(t.last) > 2*t.keep {
+		t.last = append(t.last[:0], t.last[len(t.last)-t.keep:]...)
+	}
+	return len(p), nil
+}

@@ -1,0 +1,162 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+	"sync"
+
+	"github.com/aymanbagabas/go-udiff"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/toolgate/toolgate"
+)
+
+const (
+	maxPlaces    = 1000    // that one call edits
+	maxDiffBytes = 2 << 20 // that people are asked to approve
+)
+
+// A change is the arguments of a tool that changes a file.
+type change interface {
+	path() string
+	// apply returns the text that doc is to have.
+	apply(f *folder, doc document) (string, error)
+}
+
+// A plan is a change worked out. Preview and handler make the same one.
+type plan struct {
+	old  document
+	text string
+	data []byte
+}
+
+type changeResult struct {
+	Created bool `json:"created,omitempty"`
+	Bytes   int  `json:"bytes"`
+}
+
+// changing keeps two sessions from each editing the same old text. It is
+// shared by all folders, since they can overlap.
+var changing sync.Mutex
+
+func changeTool[C change](f *folder, t toolgate.Tool) toolgate.Tool {
+	t.Preview = func(_ context.Context, call toolgate.Call) (toolgate.Preview, error) {
+		var c C
+		if err := call.Args.Decode(&c); err != nil {
+			return toolgate.Preview{}, err
+		}
+		p, err := f.plan(c)
+		if err != nil {
+			return toolgate.Preview{}, explainFile(err)
+		}
+		return p.preview(c.path())
+	}
+	return toolgate.NewTool(t, func(ctx context.Context, _ toolgate.Call, c C) (changeResult, error) {
+		changing.Lock()
+		defer changing.Unlock()
+		p, err := f.plan(c)
+		if err == nil {
+			err = f.save(ctx, c.path(), p.data, p.old.info)
+		}
+		return changeResult{Created: p.old.info == nil, Bytes: len(p.data)}, explainFile(err)
+	})
+}
+
+func (f *folder) plan(c change) (p plan, err error) {
+	switch p.old, err = f.load(c.path()); {
+	case errors.Is(err, fs.ErrNotExist):
+		p.old = document{encoding: unicode.UTF8}
+	case err != nil:
+		return plan{}, err
+	case p.old.info.Mode()&0o200 == 0: // a rename would not ask
+		return plan{}, refuse("The file is read-only.")
+	}
+	if p.text, err = c.apply(f, p.old); err != nil {
+		return plan{}, err
+	}
+	if strings.ContainsRune(p.text, 0) {
+		return plan{}, refuse("A text file cannot hold a NUL character.")
+	}
+	if p.data, err = p.old.encode(p.text); len(p.data) > f.MaxBytes {
+		return plan{}, f.tooLarge()
+	}
+	return p, err
+}
+
+func (p plan) preview(path string) (toolgate.Preview, error) {
+	verb, from := "Change ", "a/"+path
+	if p.old.info == nil {
+		verb, from = "Create ", "/dev/null"
+	}
+	diff := udiff.Unified(from, "b/"+path, p.old.text, p.text)
+	if len(diff) > maxDiffBytes {
+		return toolgate.Preview{}, refuse("The change is too large for a person to review. Make it in smaller steps.")
+	}
+	return toolgate.Preview{Summary: verb + path, Target: path, Diff: diff}, nil
+}
+
+type writeArgs struct {
+	Path    string `json:"path" jsonschema:"Such as docs/plan.md"`
+	Content string `json:"content" jsonschema:"The whole text of the file"`
+}
+
+func (w writeArgs) path() string { return w.Path }
+
+// apply replaces only a text that one read shows in full. A model that has
+// seen part of a file would drop the rest.
+func (w writeArgs) apply(f *folder, doc document) (string, error) {
+	if f.piece(doc.text, 0).NextOffset != 0 || shown(doc.text) != doc.text {
+		return "", refuse("The file is too long to read at once, or holds text that is masked. Change it with %sedit_file.", f.Prefix)
+	}
+	if doc.encoding != unicode.UTF8 {
+		w.Content = strings.TrimPrefix(w.Content, "\uFEFF") // it gets one when it is saved
+	}
+	return doc.plain(w.Content), nil
+}
+
+type editArgs struct {
+	Path  string `json:"path" jsonschema:"Such as docs/plan.md"`
+	Edits []struct {
+		Old string `json:"old_text" jsonschema:"Exact text of the file, with enough around it to occur only once" minLength:"1"`
+		New string `json:"new_text" jsonschema:"What takes its place"`
+		All bool   `json:"all,omitempty" jsonschema:"Replace every occurrence"`
+	} `json:"edits" minItems:"1" maxItems:"100"`
+}
+
+func (e editArgs) path() string { return e.Path }
+
+func (e editArgs) apply(f *folder, doc document) (string, error) {
+	if doc.info == nil {
+		return "", fs.ErrNotExist
+	}
+	var places []udiff.Edit
+	visible, size := shown(doc.text), len(doc.text)
+	for i, edit := range e.Edits {
+		old, replacement := doc.plain(edit.Old), doc.plain(edit.New)
+		// Masked text gets the answer of absent text, or edits could spell it out.
+		n, seen := strings.Count(doc.text, old), strings.Count(visible, old)
+		switch size += n * (len(replacement) - len(old)); {
+		case n == 0 || seen < n:
+			return "", refuse("Edit %d: old_text is not in the file, or also matches masked text. Copy it exactly from a fresh read.", i+1)
+		case !edit.All && strings.Index(doc.text, old) != strings.LastIndex(doc.text, old):
+			return "", refuse("Edit %d: old_text occurs more than once. Add the text around it, or set all.", i+1)
+		case len(places)+n > maxPlaces:
+			return "", refuse("One call can edit at most %d places.", maxPlaces)
+		}
+		for end := 0; n > 0; n-- {
+			start := end + strings.Index(doc.text[end:], old)
+			end = start + len(old)
+			places = append(places, udiff.Edit{Start: start, End: end, New: replacement})
+		}
+	}
+	if size > f.MaxBytes {
+		return "", f.tooLarge()
+	}
+	text, err := udiff.Apply(doc.text, places)
+	if err != nil {
+		return "", explain("Two of the edits overlap. Join them into one.", err)
+	}
+	return text, nil
+}
