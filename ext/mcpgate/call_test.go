@@ -138,13 +138,13 @@ func TestStdioServerIsRestartedAndGetsNoAmbientVariables(t *testing.T) {
 	assert.Contains(t, result.Content, "was not sent")
 }
 
-func TestHungServerTimesOutAndIsKilledByClose(t *testing.T) {
+func TestHungServerTimesOutAndIsEnded(t *testing.T) {
 	t.Parallel()
 	c := stdioConfig(t)
-	c.Timeout = 2 * time.Second
+	c.Timeout = 3 * time.Second
 	s := connect(t, c)
 	assert.Equal(t, toolgate.CodeOutcomeUnknown, propose(t, chatWith(t, s, true, mcpgate.Tool{Name: "hang"}), "hang", `{}`).Code)
-	assert.Error(t, s.Close())
+	assert.Error(t, s.Close(), "it did not end by itself")
 }
 
 func TestExpiredSessionIsRenewed(t *testing.T) {

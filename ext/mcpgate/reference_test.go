@@ -77,9 +77,12 @@ func TestServerEverything(t *testing.T) {
 		assert.Contains(t, propose(t, chat, c.tool, c.arguments).Content, c.want)
 	}
 
-	_, err = chat.Propose(gatetest.Call("toggle-subscriber-updates", `{}`))
-	require.ErrorIs(t, err, toolgate.ErrPaused)
-	turn, err := chat.Approve()
-	require.NoError(t, err)
-	assert.Contains(t, turn.Results[0].Content, "Started")
+	for _, want := range []string{"Started", "Stopped"} {
+		require.NoError(t, chat.Say("Toggle the updates."))
+		_, err = chat.Propose(gatetest.Call("toggle-subscriber-updates", `{}`))
+		require.ErrorIs(t, err, toolgate.ErrPaused)
+		turn, err := chat.Approve()
+		require.NoError(t, err)
+		assert.Contains(t, turn.Results[0].Content, want)
+	}
 }

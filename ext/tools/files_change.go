@@ -21,15 +21,15 @@ const (
 // A change is the arguments of a tool that changes a file.
 type change interface {
 	path() string
-	// apply returns the text that doc is to have.
-	apply(f *folder, doc document) (string, error)
+	// places returns what is to be replaced in doc's text.
+	places(f *folder, doc document) ([]udiff.Edit, error)
 }
 
 // A plan is a change worked out. Preview and handler make the same one.
 type plan struct {
-	old  document
-	text string
-	data []byte
+	old    document
+	places []udiff.Edit // in order
+	data   []byte
 }
 
 type changeResult struct {
@@ -73,13 +73,18 @@ func (f *folder) plan(c change) (p plan, err error) {
 	case p.old.info.Mode()&0o200 == 0: // a rename would not ask
 		return plan{}, refuse("The file is read-only.")
 	}
-	if p.text, err = c.apply(f, p.old); err != nil {
+	if p.places, err = c.places(f, p.old); err != nil {
 		return plan{}, err
 	}
-	if strings.ContainsRune(p.text, 0) {
+	udiff.SortEdits(p.places)
+	text, err := udiff.Apply(p.old.text, p.places)
+	if err != nil {
+		return plan{}, explain("Two of the edits overlap. Join them into one.", err)
+	}
+	if strings.ContainsRune(text, 0) {
 		return plan{}, refuse("A text file cannot hold a NUL character.")
 	}
-	if p.data, err = p.old.encode(p.text); len(p.data) > f.MaxBytes {
+	if p.data, err = p.old.encode(text); len(p.data) > f.MaxBytes {
 		return plan{}, f.tooLarge()
 	}
 	return p, err
@@ -90,11 +95,33 @@ func (p plan) preview(path string) (toolgate.Preview, error) {
 	if p.old.info == nil {
 		verb, from = "Create ", "/dev/null"
 	}
-	diff := udiff.Unified(from, "b/"+path, p.old.text, p.text)
+	diff, err := udiff.ToUnified(from, "b/"+path, p.old.text, p.changedLines(), udiff.DefaultContextLines)
 	if len(diff) > maxDiffBytes {
 		return toolgate.Preview{}, refuse("The change is too large for a person to review. Make it in smaller steps.")
 	}
-	return toolgate.Preview{Summary: verb + path, Target: path, Diff: diff}, nil
+	return toolgate.Preview{Summary: verb + path, Target: path, Diff: diff}, err
+}
+
+// changedLines compares only the lines around each place. Given two whole
+// texts with many differences, udiff gives up and calls all between them changed.
+func (p plan) changedLines() (lines []udiff.Edit) {
+	old := p.old.text
+	for rest := p.places; len(rest) > 0; {
+		var changed strings.Builder
+		start := strings.LastIndexByte(old[:rest[0].Start], '\n') + 1
+		at, end := start, rest[0].Start+1
+		for ; len(rest) > 0 && rest[0].Start < end; rest = rest[1:] {
+			changed.WriteString(old[at:rest[0].Start] + rest[0].New)
+			if at = rest[0].End; at >= end-1 {
+				line, _, _ := strings.Cut(old[at:], "\n")
+				end = min(at+len(line)+1, len(old))
+			}
+		}
+		for _, e := range udiff.Lines(old[start:end], changed.String()+old[at:end]) {
+			lines = append(lines, udiff.Edit{Start: start + e.Start, End: start + e.End, New: e.New})
+		}
+	}
+	return lines
 }
 
 type writeArgs struct {
@@ -104,16 +131,16 @@ type writeArgs struct {
 
 func (w writeArgs) path() string { return w.Path }
 
-// apply replaces only a text that one read shows in full. A model that has
+// places replaces only a text that one read shows in full. A model that has
 // seen part of a file would drop the rest.
-func (w writeArgs) apply(f *folder, doc document) (string, error) {
+func (w writeArgs) places(f *folder, doc document) ([]udiff.Edit, error) {
 	if f.piece(doc.text, 0).NextOffset != 0 || shown(doc.text) != doc.text {
-		return "", refuse("The file is too long to read at once, or holds text that is masked. Change it with %sedit_file.", f.Prefix)
+		return nil, refuse("The file is too long to read at once, or holds text that is masked. Change it with %sedit_file.", f.Prefix)
 	}
 	if doc.encoding != unicode.UTF8 {
 		w.Content = strings.TrimPrefix(w.Content, "\uFEFF") // it gets one when it is saved
 	}
-	return doc.plain(w.Content), nil
+	return []udiff.Edit{{End: len(doc.text), New: doc.plain(w.Content)}}, nil
 }
 
 type editArgs struct {
@@ -127,9 +154,9 @@ type editArgs struct {
 
 func (e editArgs) path() string { return e.Path }
 
-func (e editArgs) apply(f *folder, doc document) (string, error) {
+func (e editArgs) places(f *folder, doc document) ([]udiff.Edit, error) {
 	if doc.info == nil {
-		return "", fs.ErrNotExist
+		return nil, fs.ErrNotExist
 	}
 	var places []udiff.Edit
 	visible, size := shown(doc.text), len(doc.text)
@@ -139,11 +166,11 @@ func (e editArgs) apply(f *folder, doc document) (string, error) {
 		n, seen := strings.Count(doc.text, old), strings.Count(visible, old)
 		switch size += n * (len(replacement) - len(old)); {
 		case n == 0 || seen < n:
-			return "", refuse("Edit %d: old_text is not in the file, or also matches masked text. Copy it exactly from a fresh read.", i+1)
+			return nil, refuse("Edit %d: old_text is not in the file, or also matches masked text. Copy it exactly from a fresh read.", i+1)
 		case !edit.All && strings.Index(doc.text, old) != strings.LastIndex(doc.text, old):
-			return "", refuse("Edit %d: old_text occurs more than once. Add the text around it, or set all.", i+1)
+			return nil, refuse("Edit %d: old_text occurs more than once. Add the text around it, or set all.", i+1)
 		case len(places)+n > maxPlaces:
-			return "", refuse("One call can edit at most %d places.", maxPlaces)
+			return nil, refuse("One call can edit at most %d places.", maxPlaces)
 		}
 		for end := 0; n > 0; n-- {
 			start := end + strings.Index(doc.text[end:], old)
@@ -152,11 +179,7 @@ func (e editArgs) apply(f *folder, doc document) (string, error) {
 		}
 	}
 	if size > f.MaxBytes {
-		return "", f.tooLarge()
+		return nil, f.tooLarge()
 	}
-	text, err := udiff.Apply(doc.text, places)
-	if err != nil {
-		return "", explain("Two of the edits overlap. Join them into one.", err)
-	}
-	return text, nil
+	return places, nil
 }
