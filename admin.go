@@ -38,8 +38,9 @@ type Vote struct {
 	Comment string `json:"comment,omitempty"`
 	// ForSession, from [Config.Confirm], approves identical calls for the rest of the session too.
 	ForSession bool `json:"-"`
-	// At is set when the vote is recorded.
-	At time.Time `json:"at"`
+	// These are set when the vote is recorded: when, and whether by [Admin.Revoke].
+	At      time.Time `json:"at"`
+	Revoked bool      `json:"revoked,omitempty"`
 }
 
 // AdminConfig is what an Admin is made from.
@@ -236,7 +237,8 @@ type Halt struct {
 
 // Halt stops calls in every process that shares the Store. Once it returns, no
 // covered call is admitted, approved or not, and running handlers are
-// cancelled within a second. It takes effect even if it cannot be audited.
+// cancelled within a second. It takes effect even if it cannot be audited;
+// after any error, [Admin.Halts] says whether it has.
 func (a *Admin) Halt(ctx context.Context, h Halt) error {
 	if err := a.ledger.Halt(ctx, ledger.Halt(h)); err != nil {
 		return err

@@ -101,7 +101,7 @@ func TestRevoke(t *testing.T) {
 	s.approve(a)
 	_, err := s.Admin.Revoke(t.Context(), a.ID, person("passer-by"), "")
 	assert.ErrorIs(t, err, toolgate.ErrNotEligible)
-	must(s.Admin.Revoke(t.Context(), a.ID, manager, "wrong order"))
+	assert.True(t, must(s.Admin.Revoke(t.Context(), a.ID, manager, "wrong order")).Votes[1].Revoked)
 	turn := must(s.resume())
 	assert.Equal(t, []code{"rejected"}, gatetest.Codes(turn))
 	assert.Contains(t, turn.Results[0].Content, "wrong order")
@@ -110,6 +110,7 @@ func TestRevoke(t *testing.T) {
 	s.fine(s.Approve())
 	_, err = s.Admin.Revoke(t.Context(), a.ID, manager, "")
 	assert.ErrorContains(t, err, "its call has started")
+	assert.Equal(t, toolgate.CodeOK, must(s.Admin.Wait(t.Context(), "t1", a.ID)).Outcome)
 }
 
 func TestListing(t *testing.T) {

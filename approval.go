@@ -51,7 +51,8 @@ type Approval struct {
 	Votes   []Vote    `json:"votes,omitempty"`
 	Created time.Time `json:"created"`
 	Expires time.Time `json:"expires"`
-	Started time.Time `json:"started,omitzero"` // when the call did, if it has
+	Started time.Time `json:"started,omitzero"`  // when the call did, if it has
+	Outcome Code      `json:"outcome,omitempty"` // how it ended, if it has
 }
 
 // A Preview is a tool's account of what a call would do. Every field is optional.
@@ -187,6 +188,9 @@ func (w *work) ask(ctx context.Context, from int) error {
 			notify(ctx, w.config.Notify, a)
 		}
 	}
+	if err != nil && pause && len(raised) > 0 {
+		return errors.Join(ErrPaused, err)
+	}
 	return err
 }
 
@@ -228,8 +232,9 @@ func (w *work) await(ctx context.Context, pending []ledger.Approval) error {
 		return ErrPaused
 	}
 	watch := func(ctx context.Context) error { return w.ledger.Watch(ctx, w.session, a.Tool) }
+	confirm := w.config.Confirm
 	vote, err := invoke.Limited(ctx, time.Until(a.Expires), watch, func(ctx context.Context) (Vote, error) {
-		return w.config.Confirm(ctx, approvalOf(a))
+		return confirm(ctx, approvalOf(a))
 	})
 	switch {
 	case errors.Is(err, ErrHalted) || !time.Now().Before(a.Expires):
@@ -268,10 +273,12 @@ func approvalOf(a ledger.Approval) Approval {
 		CallID: a.CallID, Tool: a.Tool, Description: a.Description, Risk: Risk(a.Risk), External: a.External,
 		Args: json.RawMessage(a.Args), Repairs: slices.Clone(a.Repairs), Preview: Preview(a.Preview),
 		Rule: a.Rule, Why: a.Why, UntrustedFrom: a.UntrustedFrom, Unsourced: a.Unsourced,
-		Stages: stagesOf(a.Terms), Created: a.Created, Expires: a.Expires, Started: a.Started,
+		Stages: stagesOf(a.Terms), Created: a.Created, Expires: a.Expires, Started: a.Started, Outcome: Code(a.Outcome),
 	}
 	for _, v := range a.Votes {
-		approval.Votes = append(approval.Votes, Vote{Approver: Approver(v.By), Approve: v.Approve, Digest: a.Digest, Comment: v.Comment, At: v.At})
+		approval.Votes = append(approval.Votes, Vote{
+			Approver: Approver(v.By), Approve: v.Approve, Digest: a.Digest, Comment: v.Comment, At: v.At, Revoked: v.Revoke,
+		})
 	}
 	return approval
 }

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sashabaranov/go-openai"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -98,6 +99,34 @@ func TestAnOutcomeIsRecordedOnceTheStoreIsBack(t *testing.T) {
 			assert.Len(t, s.ran(), 1)
 		})
 	}
+}
+
+func TestACommitThatOnlySeemedToFail(t *testing.T) {
+	for _, id := range []string{"", "some-id"} {
+		for _, c := range []openai.ToolCall{smallRefund, largeRefund} {
+			s := newShop(t).open()
+			resp := gatetest.Calls(c)
+			resp.ID = id
+			s.store.failAt(map[openai.ToolCall]int{smallRefund: 2, largeRefund: 4}[c]) // after the claim, or the pause
+			turn, err := s.execute(resp)
+			assert.ErrorIs(t, err, errDown)
+			assert.Equal(t, []code{"cancelled"}, gatetest.Codes(turn))
+
+			s.store.failAt(0)
+			assert.NoError(t, s.Say("the model was told the truth, and the session is free"))
+			assert.Empty(t, must(s.Admin.Unknown(t.Context(), "t1")))
+			assert.Empty(t, s.list(toolgate.Query{Viewer: manager, Status: toolgate.StatusPending}))
+			assert.Empty(t, s.ran())
+		}
+	}
+}
+
+func TestAPauseThatIsNotAuditedIsStillAPause(t *testing.T) {
+	s := newShop(t).open()
+	s.failAudit(toolgate.EventDecision)
+	turn, err := s.Propose(largeRefund)
+	assert.ErrorIs(t, err, errDown)
+	s.paused(turn, err)
 }
 
 func TestAnUnrecordedReadIsWithheld(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -196,7 +197,7 @@ func (g *Gate) session(s Session) ledger.Session {
 // A response with an ID that changed something or paused is stored: executing
 // it again runs nothing twice, and returns the same Turn.
 func (g *Gate) Execute(ctx context.Context, s Session, resp openai.ChatCompletionResponse) (Turn, error) {
-	return g.newWork(s).execute(ctx, &resp, ledger.Reply{ID: resp.ID})
+	return g.newWork(s).execute(ctx, &resp, nil)
 }
 
 // work is one turn on its way through a Gate.
@@ -229,21 +230,39 @@ type call struct {
 	told    int
 }
 
+var works = sync.Pool{New: func() any { return new(work) }}
+
 func (g *Gate) newWork(s Session) *work {
-	return &work{Gate: g, subject: s.Subject, session: g.session(s), policy: g.policy.Load()}
+	w := works.Get().(*work)
+	w.Gate, w.subject, w.session, w.policy = g, s.Subject, g.session(s), g.policy.Load()
+	return w
 }
 
-func (w *work) execute(ctx context.Context, resp *openai.ChatCompletionResponse, reply ledger.Reply) (Turn, error) {
+// release ends the life of w. The host's code may outlive it, and so is never
+// given anything that points into it.
+func (w *work) release() {
+	w.turn.Release()
+	*w = work{calls: ledger.Recycle(w.calls)}
+	works.Put(w)
+}
+
+// execute takes a response through the gate. If request is set, it encodes
+// the request of the Run that has just fetched the response.
+func (w *work) execute(ctx context.Context, resp *openai.ChatCompletionResponse, request func() ([]byte, error)) (Turn, error) {
 	if len(resp.Choices) == 0 {
 		return Turn{}, errors.New("toolgate: the response has no choices")
 	}
-	w.propose(resp, &reply)
-	err := w.sign(ctx, reply.Calls)
-	turn, startErr := w.ledger.Start(ctx, w.session, reply)
-	if errors.Is(startErr, ErrPaused) {
-		w.calls = nil // the turn is another reply's
+	turn := w.ledger.NewTurn(w.session)
+	if turn.Request = request; request == nil {
+		turn.ID = resp.ID // what a Run has fetched is new, whatever the provider calls it
 	}
-	return w.drive(ctx, turn, cmp.Or(startErr, err))
+	w.propose(resp, &turn.Reply)
+	signErr := w.sign(ctx, turn.Calls)
+	err := turn.Start(ctx)
+	if errors.Is(err, ErrPaused) {
+		w.calls = nil // the turn is now another reply's
+	}
+	return w.drive(ctx, turn, cmp.Or(err, signErr))
 }
 
 // drive takes a turn as far as it can go, unless err has stopped it already.
@@ -293,7 +312,7 @@ func (w *work) propose(resp *openai.ChatCompletionResponse, reply *ledger.Reply)
 	proposed := choice.Message.ToolCalls
 	reply.Message = wire.NormalizeEnvelope(choice.Message)
 	reply.Tokens = max(resp.Usage.TotalTokens, resp.Usage.PromptTokens+resp.Usage.CompletionTokens)
-	reply.Calls, w.calls = make([]ledger.Call, len(proposed)), make([]call, len(proposed))
+	reply.Calls, w.calls = slices.Grow(reply.Calls, len(proposed))[:len(proposed)], slices.Grow(w.calls, len(proposed))[:len(proposed)]
 	for i := range proposed {
 		c, replayed, text := &w.calls[i], &reply.Message.ToolCalls[i], proposed[i].Function.Arguments
 		c.Call = &reply.Calls[i]

@@ -240,8 +240,8 @@ func (t *tool) declares(what string, pointers ...string) error {
 	for _, p := range pointers {
 		if _, ok := t.schema.At(p); !ok || p == "" || !args.ValidPointer(p) {
 			root, _ := t.schema.At("")
-			return fmt.Errorf("%s %q is not in the schema: use a JSON Pointer that starts with one of [/%s]",
-				what, p, strings.Join(root.Properties, " /"))
+			return fmt.Errorf("%s %q is not in the schema: it must be a JSON Pointer to a declared property, and the top ones are %q",
+				what, p, root.Properties)
 		}
 	}
 	return nil

@@ -32,7 +32,7 @@ func TestRegistrationFails(t *testing.T) {
 		{func(t *toolgate.Tool) { t.Schema = []byte(`{"type":`) }, "bad schema"},
 		{func(t *toolgate.Tool) { t.Schema = []byte(`{"type":"string"}`) }, "bad schema"},
 		{func(t *toolgate.Tool) { t.Schema = []byte(`{"$ref":"file:///nonexistent.json"}`) }, "bad schema"},
-		{func(t *toolgate.Tool) { t.Targets = []string{"/bcc"} }, `target "/bcc" is not in the schema: use a JSON Pointer that starts with one of [/cc /to]`},
+		{func(t *toolgate.Tool) { t.Targets = []string{"/bcc"} }, `target "/bcc" is not in the schema: it must be a JSON Pointer to a declared property, and the top ones are ["cc" "to"]`},
 		{func(t *toolgate.Tool) { t.Targets = []string{"to"} }, `target "to" is not in the schema`},
 		{func(t *toolgate.Tool) { t.Secret = []string{"/pin"} }, `secret argument "/pin"`},
 		{func(t *toolgate.Tool) { t.Loggable = []string{""} }, `loggable argument ""`},

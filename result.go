@@ -232,6 +232,7 @@ func (w *work) share(calls []*call) {
 
 // finish ends the work on a turn, which err may have cut short, and reports it.
 func (w *work) finish(ctx context.Context, err error) (Turn, error) {
+	defer w.release()
 	switch {
 	case errors.Is(err, ErrBusy) || ledger.Misused(err):
 		return Turn{}, err

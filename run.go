@@ -133,12 +133,11 @@ func (r *run) turn(ctx context.Context) error {
 		r.size, r.counted = used.PromptTokens+used.CompletionTokens, len(r.Messages)+1
 	}
 
-	// The reply gets no ID: we fetched it, so it is new whatever the provider calls it.
-	turn, err := w.execute(ctx, &resp, ledger.Reply{Request: func() ([]byte, error) {
+	turn, err := w.execute(ctx, &resp, func() ([]byte, error) {
 		saved := r.Request
 		saved.Messages, saved.Tools = r.Messages, nil
 		return json.Marshal(saved)
-	}})
+	})
 	if r.done = turn.Done; r.done {
 		r.Answer, r.FinishReason = resp.Choices[0].Message.Content, resp.Choices[0].FinishReason
 	}

@@ -193,11 +193,7 @@ func (t *Turn) claim(c *Call) {
 	if c.Key == "" {
 		c.Key = t.callName(c)
 	}
-	if c.Approval != "" {
-		a := t.approval(t.session.Tenant, c.Approval)
-		a.Started, c.Rule = t.now, a.Rule
-		t.saveApproval(&a)
-	}
+	t.amend(c, func(a *Approval) { a.Started, c.Rule = t.now, a.Rule })
 	t.charge(c)
 }
 
@@ -205,11 +201,7 @@ func (t *Turn) claim(c *Call) {
 func (t *Turn) release(c *Call) {
 	t.touch(c)
 	c.Running, c.Started = false, false
-	if c.Approval != "" {
-		a := t.approval(t.session.Tenant, c.Approval)
-		a.Started = time.Time{}
-		t.saveApproval(&a)
-	}
+	t.amend(c, func(a *Approval) { a.Started = time.Time{} })
 	t.refund(c.Charges)
 	c.Charges = nil
 }

@@ -56,6 +56,7 @@ func (t *Turn) conclude(c *Call, o Outcome) {
 	t.touch(c)
 	c.Running, c.Code, c.Content, c.Stop = false, o.Code, o.Content, o.Stop
 	t.unjoin(c)
+	t.amend(c, func(a *Approval) { a.Outcome = o.Code })
 
 	m := t.memo(c.Memo, t.head.PromptNo)
 	fresh := t.head.Prompt.Observe(&m.Trace, o.Content)

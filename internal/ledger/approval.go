@@ -58,6 +58,7 @@ type Approval struct {
 	Created time.Time `json:"created"`
 	Expires time.Time `json:"expires"`
 	Started time.Time `json:"started,omitzero"`
+	Outcome string    `json:"outcome,omitempty"`
 }
 
 // approval reads an approval. Its Status is empty if there is none.
@@ -80,6 +81,15 @@ func (a *Approval) live() bool {
 }
 
 func (x *tx) saveApproval(a *Approval) { x.save(approvalKey(a.Session.Tenant, a.ID), a) }
+
+// amend changes a call's approval, if it has one.
+func (t *Turn) amend(c *Call, change func(*Approval)) {
+	if c.Approval != "" {
+		a := t.approval(t.session.Tenant, c.Approval)
+		change(&a)
+		t.saveApproval(&a)
+	}
+}
 
 // rejection is the hint for a rejected call.
 func (a *Approval) rejection() string {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,7 +18,7 @@ import (
 // If the Store cannot be told, the calls are answered all the same, and the
 // Store is told as soon as it can be.
 func (t *Turn) Abort(ctx context.Context) {
-	if t.closed || t.head.Nonce != "" && t.abort(context.WithoutCancel(ctx)) == nil {
+	if t.closed || t.abort(context.WithoutCancel(ctx)) == nil {
 		return
 	}
 	for c := range t.unanswered {
@@ -25,7 +26,7 @@ func (t *Turn) Abort(ctx context.Context) {
 			c.Outcome = Outcome{} // nothing has noted that its text is untrusted
 		}
 	}
-	if t.stored {
+	if t.stored || t.tried != 0 {
 		t.ledger.saveLater(t)
 	}
 	for c := range t.unanswered {
@@ -39,6 +40,9 @@ func (t *Turn) Abort(ctx context.Context) {
 }
 
 func (t *Turn) abort(ctx context.Context) error {
+	if err := t.reclaim(ctx); err != nil || !t.started {
+		return cmp.Or(err, errNotStarted)
+	}
 	err := t.advance(ctx, func() {
 		for c := range t.unanswered {
 			if c.Running && c.Outcome.Code != "" {
@@ -57,6 +61,27 @@ func (t *Turn) abort(ctx context.Context) error {
 	return err
 }
 
+var errNotStarted = errors.New("toolgate: nothing of the turn was recorded")
+
+// reclaim catches up with a commit that was reported as failed, but took
+// effect. Otherwise its claim would look like another process's, and end as an
+// unknown outcome though we know that it never started.
+func (t *Turn) reclaim(ctx context.Context) error {
+	if t.tried == 0 || t.tried == t.step {
+		return nil
+	}
+	t.forget()
+	return t.run(ctx, func() error {
+		if t.loadHead(); t.head.Step == t.tried && t.head.Open != "" {
+			adopted := t.adopted
+			t.key = t.head.Open
+			t.loadTurn()
+			t.adopted = adopted
+		}
+		return nil
+	})
+}
+
 // unsaved is a turn whose end could not be recorded.
 type unsaved struct {
 	mu   sync.Mutex
@@ -66,8 +91,8 @@ type unsaved struct {
 // saveLater keeps trying to record the end of t for as long as its claim holds.
 func (l *Ledger) saveLater(t *Turn) {
 	clone := *t
-	clone.Calls, clone.undo, clone.ops, clone.rows = slices.Clone(t.Calls), nil, nil, nil
-	id, until := t.session.ID, t.lease
+	clone.Calls, clone.undo, clone.ops, clone.rows, clone.wanted = slices.Clone(t.Calls), nil, nil, nil, nil
+	id, until := t.session.ID, max(t.lease, millis(time.Now().Add(l.Grace)))
 	u := &unsaved{turn: &clone}
 	l.unsaved.Store(id, u)
 
@@ -90,7 +115,7 @@ func (l *Ledger) flush(ctx context.Context, id string) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.turn != nil {
-		if err := u.turn.abort(ctx); err != nil && !errors.Is(err, ErrBusy) && !Misused(err) {
+		if err := u.turn.abort(ctx); err != nil && !errors.Is(err, ErrBusy) && !errors.Is(err, errNotStarted) && !Misused(err) {
 			return err
 		}
 		u.turn = nil
@@ -102,7 +127,7 @@ func (l *Ledger) flush(ctx context.Context, id string) error {
 // reap takes the process behind a session's lapsed turn for dead: what it was
 // running has an unknown outcome. The turn stays open, for anyone to finish.
 func (l *Ledger) reap(ctx context.Context, s Session) error {
-	t := l.newTurn(s)
+	t := l.NewTurn(s)
 	var lost []Unknown
 	err := t.run(ctx, func() error {
 		lost, t.undo = nil, nil

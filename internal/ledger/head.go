@@ -30,7 +30,7 @@ type head struct {
 	Sources   [pools]int // chunks of trusted text ever kept
 
 	Open     string // the stored turn that holds the session
-	Step     int    // counts changes to open turns: whoever missed one has lost the turn
+	Step     int    // new with each change to an open turn: whoever missed one has lost the turn
 	Deadline int    // the open turn is busy until then; zero if it is idle
 	Paused   bool   // the host was told of the open turn, and must finish it
 	Last     string // the turn that Resume returned last
@@ -50,7 +50,7 @@ func (h *head) fields(c *codec) {
 }
 
 func (h *head) encode() []byte {
-	c := newEncoder(256)
+	c := newEncoder(128 + len(h.Agent) + len(h.User) + len(h.Tenant))
 	h.fields(&c)
 	return c.out
 }

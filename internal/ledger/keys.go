@@ -61,7 +61,7 @@ type sessionKeys string
 func (s sessionKeys) head() string              { return headPrefix + string(s) }
 func (s sessionKeys) waiting() string           { return waitingPrefix + string(s) }
 func (s sessionKeys) all() string               { return "s/" + string(s) + "/" }
-func (s sessionKeys) turn(key string) string    { return s.all() + "t/" + key }
+func (s sessionKeys) turn(key string) string    { return "s/" + string(s) + "/t/" + key }
 func (s sessionKeys) approval(id string) string { return s.all() + "a/" + id }
 func (s sessionKeys) deferred() string          { return s.all() + "deferred" }
 func (s sessionKeys) run() string               { return s.all() + "run" }

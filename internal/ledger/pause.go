@@ -127,7 +127,7 @@ const (
 // deferred calls; failing that, the one that was reopened last. If deferred
 // calls are all still undecided, they come with ErrPaused.
 func (l *Ledger) Reopen(ctx context.Context, s Session, intent Intent) (*Turn, error) {
-	t := l.newTurn(s)
+	t := l.NewTurn(s)
 	t.resumed = true
 	if err := t.attach(ctx); err != nil {
 		return nil, err
@@ -145,7 +145,7 @@ func (l *Ledger) Reopen(ctx context.Context, s Session, intent Intent) (*Turn, e
 
 // ReopenRun returns the turn at which a Run paused, with its saved request.
 func (l *Ledger) ReopenRun(ctx context.Context, s Session) (*Turn, []byte, error) {
-	t := l.newTurn(s)
+	t := l.NewTurn(s)
 	t.resumed = true
 	if err := t.attach(ctx, t.keys.run()); err != nil {
 		return nil, nil, err

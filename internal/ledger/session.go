@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -35,24 +36,26 @@ func Misused(err error) bool {
 	return errors.Is(err, errNoID) || errors.Is(err, errNotText) || errors.Is(err, errNotBegun) || errors.Is(err, errStranger)
 }
 
-func (l *Ledger) newTurn(s Session) *Turn {
-	t := &Turn{tx: tx{ledger: l}, session: s, keys: sessionKeys(segment(s.ID))}
-	t.headKey = t.keys.head()
-	return t
-}
-
 // loadHead reads the session's head into t.
 func (t *Turn) loadHead() {
-	t.fail(t.head.decode(t.get(t.headKey)))
-	h, s := &t.head, &t.session
+	value, h, s := t.get(t.headKey), &t.head, &t.session
+	if len(value) > 0 && bytes.Equal(value, t.encoded) {
+		*h = t.decoded
+		return
+	}
+	t.fail(h.decode(value))
 	if h.Nonce != "" && (h.Agent != s.Agent || h.User != s.User || h.Tenant != s.Tenant) {
 		t.fail(errStranger)
+	}
+	if t.err == nil {
+		t.encoded, t.decoded = value, *h
 	}
 }
 
 func (t *Turn) saveHead() {
 	t.head.Touched = millis(t.now)
-	t.put(t.headKey, t.head.encode())
+	t.encoded, t.decoded = t.head.encode(), t.head
+	t.put(t.headKey, t.encoded)
 }
 
 // attach brings a session up to date, and reads its head with other records
@@ -71,7 +74,8 @@ func (t *Turn) attach(ctx context.Context, keys ...string) error {
 	for {
 		t.forget()
 		err := t.run(ctx, func() error {
-			t.fetch(append(append(make([]string, 0, len(keys)+2), t.headKey, haltsKey), keys...)...)
+			t.wanted = append(append(t.wanted[:0], t.headKey, haltsKey), keys...)
+			t.fetch(t.wanted...)
 			t.loadHead()
 			return nil
 		})
@@ -99,7 +103,7 @@ func (t *Turn) makeWay(ctx context.Context) error {
 	case t.head.Paused:
 		return fmt.Errorf("%w: Resume, Defer or Cancel the session first", ErrPaused)
 	}
-	old := t.ledger.newTurn(t.session)
+	old := t.ledger.NewTurn(t.session)
 	old.key = t.head.Open
 	if err := old.reload(ctx); err != nil {
 		return err
@@ -111,7 +115,8 @@ func (t *Turn) makeWay(ctx context.Context) error {
 // Begin starts a prompt, unless history leads up to the one already begun,
 // and takes in the trusted text of the messages that it has not seen.
 func (l *Ledger) Begin(ctx context.Context, s Session, history []openai.ChatCompletionMessage) error {
-	t := l.newTurn(s)
+	t := l.NewTurn(s)
+	defer t.Release()
 	if err := t.attach(ctx); err != nil && !errors.Is(err, errNotBegun) {
 		return err
 	}
@@ -153,7 +158,8 @@ func (l *Ledger) Begin(ctx context.Context, s Session, history []openai.ChatComp
 // Spent returns what the current prompt has spent. Its halt is ErrHalted,
 // with the reason, if the session is halted.
 func (l *Ledger) Spent(ctx context.Context, s Session) (p loop.Prompt, halt, err error) {
-	t := l.newTurn(s)
+	t := l.NewTurn(s)
+	defer t.Release()
 	if err := t.attach(ctx); err != nil {
 		return loop.Prompt{}, nil, err
 	}

@@ -37,7 +37,7 @@ func (l *Ledger) eachWaiting(ctx context.Context, fn func(*Turn) error) error {
 			if err := decode(r, &s); err != nil {
 				return err
 			}
-			t := l.newTurn(s)
+			t := l.NewTurn(s)
 			if err = t.attach(ctx); err == nil && fn != nil {
 				err = fn(t)
 			}

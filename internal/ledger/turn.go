@@ -7,8 +7,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/sashabaranov/go-openai"
 
@@ -40,9 +42,13 @@ type Turn struct {
 	headKey   string
 	recordKey string // if the turn is keyed
 	head      head
+	encoded   []byte   // the head as it was last read or written,
+	decoded   head     // and what that says
+	wanted    []string // room for keys
 	undo      []undo
 	limit     *Stop // what the budget is expected to say,
 	fit       int   // and of which calls on
+	tried     int   // the Step of our last commit, which may have failed
 	resumed   bool  // it was taken over from the Store for the host
 }
 
@@ -81,12 +87,38 @@ type record struct {
 // the turn on. The Turn now is as that process left it, and work can go on.
 var ErrMoved = errors.New("toolgate: the turn has moved on")
 
-// Start returns the Turn for a reply, which may be one that was stored
-// before. With ErrPaused it is the turn that is in the way. With any other
-// error it is still good for Abort.
-func (l *Ledger) Start(ctx context.Context, s Session, r Reply) (*Turn, error) {
-	t := l.newTurn(s)
-	t.Reply = r
+// Turns are large, and nearly all live for microseconds.
+var turns = sync.Pool{New: func() any { return new(Turn) }}
+
+// NewTurn returns an empty Turn of a session. Fill in its Reply, and Start it.
+func (l *Ledger) NewTurn(s Session) *Turn {
+	t := turns.Get().(*Turn)
+	t.ledger, t.session, t.keys = l, s, sessionKeys(segment(s.ID))
+	t.headKey = t.keys.head()
+	return t
+}
+
+// Release lets the memory of a Turn and its Calls be used again. It is optional.
+func (t *Turn) Release() {
+	calls, undo, ops, wanted := Recycle(t.Calls), Recycle(t.undo), Recycle(t.ops), Recycle(t.wanted)
+	*t = Turn{}
+	t.Calls, t.undo, t.ops, t.wanted = calls, undo, ops, wanted
+	turns.Put(t)
+}
+
+// Recycle empties a slice so that it holds on to nothing, and drops a long one.
+func Recycle[T any](s []T) []T {
+	if cap(s) > 16 {
+		return nil
+	}
+	clear(s[:cap(s)])
+	return s[:0]
+}
+
+// Start begins the work on the Reply, or finds that it was stored before.
+// After ErrPaused, t is the turn that is in the way. After any other error
+// it is still good for Abort.
+func (t *Turn) Start(ctx context.Context) error {
 	keys := make([]string, 0, 4)
 	for i := range t.Calls {
 		c := &t.Calls[i]
@@ -95,34 +127,33 @@ func (l *Ledger) Start(ctx context.Context, s Session, r Reply) (*Turn, error) {
 			keys = append(keys, c.Memo)
 		}
 	}
-	if r.ID != "" && len(r.Calls) > 0 {
-		t.key, t.keyed = replyKey(r), true
+	if t.ID != "" && len(t.Calls) > 0 {
+		t.key, t.keyed = t.fingerprint(), true
 		t.recordKey = t.keys.turn(t.key)
 		keys = append(keys, t.recordKey)
 	}
 	if err := t.attach(ctx, keys...); err != nil {
-		return t, err
+		return err
 	}
 	if t.storedBefore() {
 		t.resumed = true
-		return t, t.reload(ctx)
+		return t.reload(ctx)
 	}
 	prompt := t.head.Prompt
 	t.fit, t.limit = t.spend(&prompt)
 
 	err := t.makeWay(ctx)
 	if errors.Is(err, ErrPaused) {
-		other := l.newTurn(s)
-		other.key = t.head.Open
-		if err := other.reload(ctx); err != nil {
-			return t, err
+		t.key, t.keyed = t.head.Open, false
+		if reloadErr := t.reload(ctx); reloadErr != nil || t.closed {
+			return cmp.Or(reloadErr, ErrBusy)
 		}
-		return other, err
 	}
-	return t, err
+	return err
 }
 
-func replyKey(r Reply) string {
+// fingerprint identifies a reply by its ID and calls.
+func (r *Reply) fingerprint() string {
 	text := append(make([]byte, 0, 256), r.ID...)
 	for i := range r.Calls {
 		text = append(append(append(text, 0), r.Calls[i].ID...), r.Calls[i].Signature[:]...)
@@ -300,8 +331,8 @@ func (t *Turn) close() {
 // persist writes a stored turn, or those of its calls that have changed.
 func (t *Turn) persist(exists bool) {
 	h := &t.head
-	h.Step++
-	t.step, h.Open, h.Deadline = h.Step, t.key, t.lease
+	h.Step = rand.Int() //nolint:gosec // it must be unique, not secret
+	t.step, t.tried, h.Open, h.Deadline = h.Step, h.Step, t.key, t.lease
 	if !exists {
 		t.save(t.keys.turn(t.key), record{t.Name, t.Message, t.Calls})
 		t.save(t.keys.waiting(), t.session)
@@ -363,6 +394,9 @@ func (t *Turn) loadTurn() {
 		return
 	}
 	for i, slot := range slots {
+		if i < len(t.Calls) {
+			r.Calls[i].Outcome = t.Calls[i].Outcome
+		}
 		if r.Calls[i].pos = i; slot.Version != store.Absent {
 			r.Calls[i].State = State{}
 			t.fail(decode(slot, &r.Calls[i].State))

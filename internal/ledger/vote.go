@@ -19,6 +19,7 @@ type Approver struct {
 type Vote struct {
 	By      Approver  `json:"by"`
 	Approve bool      `json:"approve"`
+	Revoke  bool      `json:"revoke,omitempty"` // a rejection that may come at any time before the call starts
 	Comment string    `json:"comment,omitempty"`
 	At      time.Time `json:"at"`
 }
@@ -27,7 +28,6 @@ type Vote struct {
 type Ballot struct {
 	Vote
 	Digest string
-	Revoke bool // a rejection that may come at any time before the call starts
 	Inline bool // the user, asked by the gate itself
 }
 
