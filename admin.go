@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -101,21 +102,23 @@ func ballotOf(v Vote) ledger.Ballot {
 }
 
 // vote audits a ballot and casts it.
-func (t trail) vote(ctx context.Context, l *ledger.Ledger, id string, b ledger.Ballot) (ledger.Approval, error) {
-	return l.Decide(ctx, id, b, func(a ledger.Approval) error {
-		e := newEvent(EventAdmin, &a.Session)
-		e.CallID, e.Tool, e.Digest, e.Rule, e.Approval = a.CallID, a.Tool, a.CallDigest, a.Rule, a.ID
-		e.Actor, e.Status, e.Duration = b.By.ID, Status(a.Status), time.Since(a.Created)
-		switch {
-		case b.Approve:
-			e.Action = "approve"
-		case b.Revoke:
-			e.Action = "revoke"
-		default:
-			e.Action = "reject"
-		}
-		return t.audit(ctx, &e)
+func (t trail) vote(ctx context.Context, l *ledger.Ledger, id string, b ledger.Ballot) (decided ledger.Approval, err error) {
+	action := "reject"
+	if b.Approve {
+		action = "approve"
+	} else if b.Revoke {
+		action = "revoke"
+	}
+	err = t.act(ctx, func(audit func(Event) error) error {
+		decided, err = l.Decide(ctx, id, b, func(a ledger.Approval) error {
+			e := newEvent(EventAdmin, &a.Session)
+			e.CallID, e.Tool, e.Digest, e.Rule, e.Approval = a.CallID, a.Tool, a.CallDigest, a.Rule, a.ID
+			e.Action, e.Actor, e.Status, e.Duration = action, b.By.ID, Status(a.Status), time.Since(a.Created)
+			return audit(e)
+		})
+		return err
 	})
+	return decided, err
 }
 
 // A Query selects approvals of the Viewer's tenant. Empty filters match all.
@@ -213,12 +216,14 @@ func (a *Admin) Settle(ctx context.Context, id string, by Approver, happened boo
 	if by.ID == "" {
 		return fmt.Errorf("%w: Approver.ID is empty", ErrNotEligible)
 	}
-	return a.ledger.Settle(ctx, by.Tenant, id, happened, func(u ledger.Unknown) error {
-		e := unknownEvent(EventAdmin, &u)
-		if e.Actor, e.Action = by.ID, "settle_not_happened"; happened {
-			e.Action = "settle_happened"
-		}
-		return a.audit(ctx, &e)
+	return a.act(ctx, func(audit func(Event) error) error {
+		return a.ledger.Settle(ctx, by.Tenant, id, happened, func(u ledger.Unknown) error {
+			e := unknownEvent(EventAdmin, &u)
+			if e.Actor, e.Action = by.ID, "settle_not_happened"; happened {
+				e.Action = "settle_happened"
+			}
+			return audit(e)
+		})
 	})
 }
 
@@ -240,6 +245,9 @@ type Halt struct {
 // cancelled within a second. It takes effect even if it cannot be audited;
 // after any error, [Admin.Halts] says whether it has.
 func (a *Admin) Halt(ctx context.Context, h Halt) error {
+	if h.Tool != "" && !wire.ValidName(h.Tool) {
+		return fmt.Errorf("toolgate: no tool can be named %q, so this would halt nothing: give one exact name", h.Tool)
+	}
 	if err := a.ledger.Halt(ctx, ledger.Halt(h)); err != nil {
 		return err
 	}
@@ -251,7 +259,9 @@ func (a *Admin) Halt(ctx context.Context, h Halt) error {
 
 // Lift ends the halt that has exactly h's Tenant, Agent, Session and Tool.
 func (a *Admin) Lift(ctx context.Context, h Halt) error {
-	return a.ledger.Lift(ctx, ledger.Halt(h), func() error { return a.audit(ctx, h.event("lift")) })
+	return a.act(ctx, func(audit func(Event) error) error {
+		return a.ledger.Lift(ctx, ledger.Halt(h), func() error { return audit(*h.event("lift")) })
+	})
 }
 
 func (h Halt) event(action string) *Event {

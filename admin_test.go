@@ -95,6 +95,31 @@ func TestNoConcurrentVoteIsLost(t *testing.T) {
 	assert.Equal(t, toolgate.StatusApproved, s.status(a))
 }
 
+func TestTheTrailShowsWhatBecameOfAVote(t *testing.T) {
+	for rival, want := range map[bool][]string{
+		true:  {"first pending", "second pending", "second approved"},
+		false: {"first rejected", "second pending", "second cancelled"},
+	} {
+		s := newShop(t).stage("wipe", toolgate.Stage{Roles: []string{"board"}, Count: 2}).open()
+		a := s.pause(call("wipe", ""))[0]
+		s.auditErr.Store(new(func(toolgate.Event) error { // another vote gets in between
+			s.auditErr.Store(nil)
+			_, err := s.decide(a, person("first", "board"), rival)
+			return err
+		}))
+		_, err := s.decide(a, person("second", "board"), true)
+		assert.Equal(t, rival, err == nil)
+
+		var got []string
+		for _, e := range s.Events() {
+			if e.Kind == toolgate.EventAdmin {
+				got = append(got, e.Actor+" "+string(e.Status)+string(e.Code))
+			}
+		}
+		assert.Equal(t, want, got)
+	}
+}
+
 func TestRevoke(t *testing.T) {
 	s := newShop(t).open()
 	a := s.pause(largeRefund)[0]
@@ -184,6 +209,7 @@ func TestWaitReadyAndNotify(t *testing.T) {
 
 func TestHaltScopes(t *testing.T) {
 	s := newShop(t).open()
+	assert.ErrorContains(t, s.Admin.Halt(t.Context(), toolgate.Halt{Tool: "get_*"}), "would halt nothing")
 	for h, covers := range map[toolgate.Halt]bool{
 		{}: true, {Tenant: "t1"}: true, {Agent: "bot"}: true, {Tool: "get_order"}: true, {Session: s.Session.ID}: true,
 		{Tenant: "t1", Tool: "get_order"}: true, {Tenant: "t2", Tool: "get_order"}: false,

@@ -6,6 +6,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"log/slog"
@@ -38,7 +39,8 @@ const (
 	EventOutcome EventKind = "outcome"
 	// EventTurn is a reply of the model, with its Tokens.
 	EventTurn EventKind = "turn"
-	// EventAdmin is an Action of a person.
+	// EventAdmin is an Action of a person, about to be recorded. If that fails,
+	// it comes again with the Code cancelled or, if the Store failed, outcome_unknown.
 	EventAdmin EventKind = "admin"
 )
 
@@ -74,7 +76,7 @@ type Event struct {
 	Duration time.Duration `json:"duration,omitempty"`
 	Tokens   int           `json:"tokens,omitempty"`
 
-	// Action is "approve", "reject", "revoke", "halt", "lift",
+	// Action is "approve", "reject", "revoke", "halt", "lift", "prune",
 	// "settle_happened" or "settle_not_happened", and Actor who took it.
 	Action string `json:"action,omitempty"`
 	Actor  string `json:"actor,omitempty"`
@@ -140,6 +142,30 @@ func (t trail) audit(ctx context.Context, e *Event) error {
 		return fmt.Errorf("toolgate: audit: %w", err)
 	}
 	return nil
+}
+
+// act takes a person's action, which audits itself before each attempt to
+// write. If it then fails, the trail is told that too.
+func (t trail) act(ctx context.Context, action func(audit func(Event) error) error) error {
+	var told *Event
+	err := action(func(e Event) error {
+		if told != nil && told.Status == e.Status {
+			return nil
+		}
+		if err := t.audit(ctx, &e); err != nil {
+			return err
+		}
+		told = &e
+		return nil
+	})
+	if err != nil && told != nil {
+		told.Status, told.Code = "", CodeOutcomeUnknown
+		if errors.Is(err, ErrStale) || errors.Is(err, ErrNotEligible) || errors.Is(err, ErrNotFound) {
+			told.Code = CodeCancelled
+		}
+		_ = t.audit(context.WithoutCancel(ctx), told) // the action's own error matters more
+	}
+	return err
 }
 
 func newEvent(kind EventKind, s *ledger.Session) Event {

@@ -111,19 +111,19 @@ func TestPromiseAtMostOnce(t *testing.T) {
 			replica := must(toolgate.New(s.build()))
 			wg.Go(func() {
 				if turn, err := fn(replica); !errors.Is(err, toolgate.ErrBusy) && assert.NoError(t, err) {
-					assert.Equal(t, []code{"ok", "ok"}, gatetest.Codes(turn))
+					assert.Equal(t, []code{"ok", "ok", "ok"}, gatetest.Codes(turn))
 				}
 			})
 		}
 		wg.Wait()
-		assert.Equal(t, []string{"refund", "send_mail"}, s.ran())
+		assert.Equal(t, []string{"get_order", "refund", "send_mail"}, s.ran())
 	}
 	for range 25 {
-		s, resp := newShop(t).open(), gatetest.Calls(smallRefund, mailUser)
+		s, resp := newShop(t).open(), gatetest.Calls(lookup, smallRefund, mailUser)
 		race(s, func(g *toolgate.Gate) (toolgate.Turn, error) { return g.Execute(t.Context(), s.Session, resp) })
 
 		s = newShop(t).open()
-		s.approve(s.pause(largeRefund, mailUser)[0])
+		s.approve(s.pause(lookup, largeRefund, mailUser)[0])
 		race(s, func(g *toolgate.Gate) (toolgate.Turn, error) { return g.Resume(t.Context(), s.Session) })
 	}
 }

@@ -48,6 +48,13 @@ func run(ctx context.Context, out io.Writer, console bool) error {
 	var stop func()
 	a.client, stop = model.Client(script()...)
 	defer stop()
+	if console {
+		stop, err := serveConsole(ctx, a.admin, out)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 	for _, prompt := range prompts {
 		if err := a.answer(ctx, prompt); err != nil {
 			return err

@@ -263,6 +263,11 @@ func (t *Turn) enter() error {
 		return ErrBusy
 	}
 	t.number()
+	if t.keyed && slices.ContainsFunc(t.Calls[1:], func(c Call) bool { return c.Changes && c.Refusal.Code == "" }) {
+		// Otherwise each process that executes this reply would run the calls
+		// before the change, and together they would look like a loop.
+		t.take()
+	}
 	spent := h.Prompt.Tokens
 	fit, stop := t.spend(&h.Prompt)
 	t.Spent = h.Prompt.Tokens - spent

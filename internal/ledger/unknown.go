@@ -49,7 +49,6 @@ func (l *Ledger) Unknowns(ctx context.Context, tenant string) ([]Unknown, error)
 // Settle records whether an unknown call took effect, once audit has agreed.
 // If it did not, it may be tried again under the same idempotency key.
 func (l *Ledger) Settle(ctx context.Context, tenant, id string, happened bool, audit func(Unknown) error) error {
-	audited := false
 	return l.transact(ctx, func(x *tx) error {
 		var u Unknown
 		if !x.load(unknownKey(tenant, id), &u) {
@@ -72,10 +71,9 @@ func (l *Ledger) Settle(ctx context.Context, tenant, id string, happened bool, a
 			x.refund(u.Charges)
 		}
 		x.saveMemo(u.Memo, m)
-		if audited || x.err != nil {
-			return nil
+		if x.err != nil {
+			return x.err
 		}
-		audited = true
 		return audit(u)
 	})
 }

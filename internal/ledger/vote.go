@@ -106,10 +106,9 @@ func (a *Approval) accepts(b Ballot) error {
 	return nil
 }
 
-// Decide casts a ballot. It calls audit once, with the approval as the ballot
-// leaves it, before anything is written; an error from it stops the vote.
+// Decide casts a ballot. Before each attempt to write it, it calls audit with
+// the approval as the ballot would leave it; an error from that stops the vote.
 func (l *Ledger) Decide(ctx context.Context, id string, b Ballot, audit func(Approval) error) (a Approval, err error) {
-	audited := false
 	err = l.transact(ctx, func(x *tx) error {
 		a = x.approval(b.By.Tenant, id)
 		if err := a.accepts(b); err != nil {
@@ -130,10 +129,9 @@ func (l *Ledger) Decide(ctx context.Context, id string, b Ballot, audit func(App
 			x.dequeue(&a)
 		}
 		x.saveApproval(&a)
-		if audited || x.err != nil {
-			return nil
+		if x.err != nil {
+			return x.err
 		}
-		audited = true
 		return audit(a)
 	})
 	if err != nil {
