@@ -32,6 +32,7 @@ type compiler struct {
 type condition struct {
 	expression
 	source  common.Source
+	byTool  bool // its types depend on the tool
 	checked map[*signature]bool
 	when    func(toolgate.Request) (bool, error)
 }
@@ -59,6 +60,9 @@ func (c *compiler) compile(n yamlfile.Node, covered []*tool) func(toolgate.Reque
 	if cond == nil {
 		cond = c.parse(text)
 		c.compiled[text] = cond
+	}
+	if !cond.byTool {
+		covered = covered[:min(len(covered), 1)]
 	}
 	faults := cond.faults
 	for _, t := range covered {
@@ -89,10 +93,20 @@ func (c *compiler) parse(text string) *condition {
 		cond.faults = []fault{{int(offset), "invalid condition: " + message, suggestion}}
 		return cond
 	}
+	// "@@" parses only inside a string, so this finds a comment.
+	if strings.Contains(text, "//") {
+		if _, errs := c.parser.Parse(common.NewTextSource(strings.ReplaceAll(text, "//", "@@"))); len(errs.GetErrors()) > 0 {
+			offset, _ := cond.source.LocationOffset(errs.GetErrors()[0].Location)
+			cond.faults = []fault{{int(offset), `a "//" comment would swallow the lines that YAML joins to it`, `put a "#" comment above "when"`}}
+			return cond
+		}
+	}
 	cond.expression = expression{AST: parsed, runes: []rune(text), nextID: ast.MaxID(parsed)}
 	visit(parsed.Expr(), func(e ast.Expr) {
 		cond.normalise(e)
 		cond.words(e, c.known)
+		name := strings.TrimPrefix(e.AsIdent(), ".")
+		cond.byTool = cond.byTool || name == "args" || name == "attrs"
 	})
 	return cond
 }
@@ -118,6 +132,9 @@ func (c *compiler) check(cond *condition, t *tool) (faults []fault) {
 	}
 	visit(cond.Expr(), func(e ast.Expr) {
 		f := fault{offset: cond.offset(e.ID())}
+		if e.Kind() == ast.SelectKind && !e.AsSelect().IsTestOnly() {
+			f.offset++ // from the dot to the name
+		}
 		if message, ok := failed[e.ID()]; ok {
 			f.message, f.suggestion = explain(e, message, checked, t)
 		} else if e.AsIdent() == "attrs" && !t.hasAttributes {
@@ -139,10 +156,12 @@ func (c *compiler) check(cond *condition, t *tool) (faults []fault) {
 
 // explain words the type checker's complaint about e for the file's author.
 func explain(e ast.Expr, complaint string, checked *ast.AST, t *tool) (message, suggestion string) {
-	switch e.Kind() {
-	case ast.IdentKind:
+	switch kind := e.Kind(); {
+	case strings.HasPrefix(complaint, "expected type"): // e is sound, but out of place
+		suggestion = "compare it with something"
+	case kind == ast.IdentKind:
 		return unknownName(e.AsIdent(), t)
-	case ast.SelectKind:
+	case kind == ast.SelectKind:
 		operand, name := e.AsSelect().Operand(), e.AsSelect().FieldName()
 		object := checked.GetType(operand.ID())
 		if pointer, ok := strings.CutPrefix(object.TypeName(), "args"); ok {
@@ -150,7 +169,7 @@ func explain(e ast.Expr, complaint string, checked *ast.AST, t *tool) (message, 
 		} else if object.TypeName() == "subject" {
 			return fmt.Sprintf("the subject has no %q", name), yamlfile.Suggest(name, slices.Sorted(maps.Keys(subjectFields)))
 		}
-	case ast.CallKind:
+	case kind == ast.CallKind:
 		call := e.AsCall()
 		name := call.FunctionName()
 		if symbol, ok := operators.FindReverse(name); ok {

@@ -21,12 +21,12 @@ const (
 // without loops or patterns needs none: it passes over its input a few times at most.
 func metering(e ast.Expr) []cel.ProgramOption {
 	calls, unbounded := 0, false
-	ast.PostOrderVisit(e, ast.NewExprVisitor(func(e ast.Expr) {
+	visit(e, func(e ast.Expr) {
 		if e.Kind() == ast.CallKind {
 			calls++
 		}
 		unbounded = unbounded || e.Kind() == ast.ComprehensionKind || isCall(e, "matches")
-	}))
+	})
 	if !unbounded && calls <= maxUnmetered {
 		return nil
 	}

@@ -3,6 +3,7 @@ package policyfile
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/toolgate/toolgate"
@@ -80,7 +81,10 @@ func (s *toolSet) match(pattern string) []*tool {
 	found, known := s.matches[pattern]
 	if !known && glob.IsGlob(pattern) {
 		seen := map[*signature]bool{}
-		for _, t := range s.tools {
+		prefix := pattern[:strings.IndexAny(pattern, `*?[\`)]
+		from, _ := slices.BinarySearch(s.names, prefix)
+		to, _ := slices.BinarySearch(s.names, prefix+"\xff")
+		for _, t := range s.tools[from:to] {
 			if !seen[t.signature] && glob.Match(pattern, t.name) {
 				found, seen[t.signature] = append(found, t), true
 			}

@@ -122,11 +122,11 @@ func (f *File) Ended() bool {
 	}
 	last := ""
 	for _, line := range f.lines() {
-		if text, _, _ := strings.Cut(line, "#"); strings.TrimSpace(text) != "" {
-			last = text
+		if text := strings.TrimSpace(line); text != "" && text[0] != '#' {
+			last = line
 		}
 	}
-	return strings.TrimRight(last, " \t") == "..."
+	return strings.HasPrefix(last, "...") && strings.Fields(last)[0] == "..."
 }
 
 // Version checks the top key "version", and reports whether to read on. The

@@ -1,0 +1,56 @@
+package policyfile_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ext/policyfile"
+)
+
+// manyRules gives each of n tools a rule, and no two the same schema or condition.
+func manyRules(b *testing.B, n int) ([]byte, *toolgate.Registry) {
+	text := []byte("version: 1\ngrants: {support: ['*']}\nrules:\n")
+	var tools []toolgate.Tool
+	for i := range n {
+		tools = append(tools, tool(fmt.Sprint("tool", i), toolgate.Write, fmt.Sprintf(`"amount":{"type":"number"},"p%d":{"type":"string"}`, i)))
+		text = fmt.Appendf(text, "- name: rule%d\n  tools: [tool%[1]d]\n  decision: allow\n  when: args.amount <= %d\n", i, 100+i)
+	}
+	r, err := toolgate.NewRegistry(tools...)
+	require.NoError(b, err)
+	return text, r
+}
+
+func BenchmarkAuthorize(b *testing.B) {
+	for _, n := range []int{10, 10_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			text, tools := manyRules(b, n)
+			c, err := policyfile.Parse("p.yaml", text, tools)
+			require.NoError(b, err)
+			policy, err := toolgate.NewPolicy(c)
+			require.NoError(b, err)
+			r, err := tools.Request(ann, "tool5", `{"amount":42.5}`)
+			require.NoError(b, err)
+			b.ReportAllocs()
+			for b.Loop() {
+				if decision, _ := toolgate.Authorize(policy, r); decision != toolgate.Allow {
+					b.Fatal(decision)
+				}
+			}
+		})
+	}
+}
+
+func BenchmarkParse(b *testing.B) {
+	for _, n := range []int{10, 1000, 10_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			text, tools := manyRules(b, n)
+			for b.Loop() {
+				_, err := policyfile.Parse("p.yaml", text, tools)
+				require.NoError(b, err)
+			}
+		})
+	}
+}

@@ -1,0 +1,78 @@
+package policyfile_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ext/policyfile"
+)
+
+func followConfig(t *testing.T) policyfile.FollowConfig {
+	nothing, err := toolgate.NewPolicy(toolgate.PolicyConfig{})
+	require.NoError(t, err)
+	gate, err := toolgate.New(toolgate.Config{Registry: registry, Policy: nothing})
+	require.NoError(t, err)
+	return policyfile.FollowConfig{Path: filepath.Join(t.TempDir(), "policy.yaml"), Gate: gate, Registry: registry}
+}
+
+func TestFollow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, reports := followConfig(t), make(chan error, 10)
+		c.Report = func(err error) { reports <- err }
+		c.Amend = func(p *toolgate.PolicyConfig) { p.Grants["buyer"] = []string{"get_order"} }
+		grant := func(tool string) string { return "version: 1\ngrants: {support: [" + tool + "]}\n" }
+		write := func(text string) { require.NoError(t, os.WriteFile(c.Path, []byte(text), 0o600)) }
+		granted := func() (names []string) {
+			for _, tool := range c.Gate.Tools(toolgate.Session{Subject: ann}) {
+				names = append(names, tool.Function.Name)
+			}
+			return names
+		}
+		report := func() error {
+			time.Sleep(10 * time.Second)
+			require.Len(t, reports, 1)
+			return <-reports
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		write(grant("refund") + "...\n")
+		require.NoError(t, policyfile.Follow(ctx, c))
+		assert.Equal(t, []string{"get_order", "refund"}, granted())
+		time.Sleep(time.Second / 2) // so that no write falls on a read
+
+		for text, want := range map[string]string{"": "empty", grant("send_email"): "cut short", grant("nope") + "...": "unknown tool"} {
+			write(text)
+			assert.ErrorContains(t, report(), want)
+		}
+		require.NoError(t, os.Remove(c.Path))
+		assert.ErrorIs(t, report(), os.ErrNotExist)
+		assert.Equal(t, []string{"get_order", "refund"}, granted())
+
+		write("") // seen once, as during a save
+		time.Sleep(time.Second)
+		write(grant("send_email") + "... # end\r\n\r\n")
+		assert.NoError(t, report())
+		assert.Equal(t, []string{"get_order", "send_email"}, granted())
+
+		cancel()
+		write(grant("refund") + "...\n")
+		time.Sleep(time.Minute)
+		assert.Empty(t, reports)
+	})
+}
+
+func TestFollowRefusesEveryTruncation(t *testing.T) {
+	c, whole := followConfig(t), format1Text(t)
+	for end := range len(whole) - len("\n") {
+		require.NoError(t, os.WriteFile(c.Path, []byte(whole[:end]), 0o600))
+		require.Error(t, policyfile.Follow(t.Context(), c), whole[:end])
+	}
+	assert.Empty(t, c.Gate.Tools(toolgate.Session{Subject: ann}))
+}
