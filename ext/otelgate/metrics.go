@@ -1,0 +1,74 @@
+package otelgate
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/toolgate/toolgate"
+)
+
+// metrics take their attributes from the registry, the policy and fixed lists
+// alone, so no model or user can add to their number.
+type metrics struct {
+	decisions, calls, tokens, actions, auditFailures metric.Int64Counter
+	duration, wait                                   metric.Float64Histogram
+}
+
+func newMetrics(meter metric.Meter) metrics {
+	counter := func(name, unit, description string) metric.Int64Counter {
+		return usable(meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description)))
+	}
+	seconds := func(name, description string, bounds ...float64) metric.Float64Histogram {
+		return usable(meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), metric.WithExplicitBucketBoundaries(bounds...)))
+	}
+	return metrics{
+		decisions:     counter("toolgate.decisions", "{decision}", "Decisions of the policy."),
+		calls:         counter("toolgate.calls", "{call}", "Calls by the code that answered them."),
+		tokens:        counter("toolgate.tokens", "{token}", "Tokens sent and received, as charged to budgets."),
+		actions:       counter("toolgate.admin.actions", "{action}", "Votes, halts and settlements."),
+		auditFailures: counter("toolgate.audit.failures", "{event}", "Events that the Auditor did not record."),
+		duration: seconds("gen_ai.execute_tool.duration", "How long a tool's handler ran.",
+			0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92),
+		wait: seconds("toolgate.approval.wait", "How long an approval waited for the vote that decided it.",
+			1, 5, 15, 30, 60, 300, 900, 1800, 3600, 4*3600, 12*3600, 24*3600, 72*3600),
+	}
+}
+
+// usable reports an instrument's error. A provider returns a working one all the same.
+func usable[T any](instrument T, err error) T {
+	if err != nil {
+		otel.Handle(err)
+	}
+	return instrument
+}
+
+func with(attributes ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(known(attributes...)...))
+}
+
+func (m metrics) record(ctx context.Context, e toolgate.Event, ran, audited bool) {
+	tool := keyTool.String(toolName(e))
+	if !audited {
+		m.auditFailures.Add(ctx, 1)
+	}
+	if answers(e) {
+		m.calls.Add(ctx, 1, with(tool, keyCode.String(string(e.Code))))
+	}
+	switch {
+	case ran:
+		m.duration.Record(ctx, e.Duration.Seconds(), with(tool, keyToolType.String("function"), keyError.String(errorType(e))))
+	case e.Kind == toolgate.EventTurn:
+		m.tokens.Add(ctx, int64(e.Tokens))
+	case !audited && e.Code == "": // so what it announced does not happen
+	case e.Kind == toolgate.EventDecision && e.Decision != "":
+		m.decisions.Add(ctx, 1, with(tool, keyDecision.String(e.Decision), keyRule.String(e.Rule)))
+	case e.Kind == toolgate.EventAdmin:
+		m.actions.Add(ctx, 1, with(keyAction.String(e.Action)))
+		if (e.Action == "approve" || e.Action == "reject") && e.Status != toolgate.StatusPending {
+			m.wait.Record(ctx, e.Duration.Seconds(), with(tool, keyRule.String(e.Rule), keyStatus.String(string(e.Status))))
+		}
+	}
+}
