@@ -1,0 +1,213 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/ext/auditlog"
+	"github.com/toolgate/toolgate/internal/yamlfile"
+)
+
+func (a *app) auditCommand() *cobra.Command {
+	return group("audit", "Verify and read an audit log", a.verifyCommand(), a.eventsCommand())
+}
+
+func keyFlag(cmd *cobra.Command, file *string) {
+	cmd.Flags().StringVar(file, "key-file", "", "the `file` with the audit log's key (default: the key in $"+envAuditKey+")")
+}
+
+// auditKey returns the key in a file, or else in the environment. It is never
+// an argument, which other users of the machine could read.
+func auditKey(file string) ([]byte, error) {
+	if file == "" {
+		return []byte(os.Getenv(envAuditKey)), nil
+	}
+	key, err := readText(file)
+	if err == nil && len(key) == 0 {
+		err = fmt.Errorf("the key file %s is empty", file)
+	}
+	return key, err
+}
+
+// readText returns a small file without what editors put around text. Other bytes stay as they are.
+func readText(file string) ([]byte, error) {
+	text, err := yamlfile.ReadFile(file)
+	if utf8.Valid(text) {
+		text = bytes.TrimRight(bytes.TrimPrefix(text, []byte("\uFEFF")), "\r\n")
+	}
+	return text, err
+}
+
+func auditDir(args []string) (string, error) {
+	if dir := cmp.Or(append(args, os.Getenv(envAuditDir))...); dir != "" {
+		return dir, nil
+	}
+	return "", failf(exitUsage, "name the audit log's directory, or set %s", envAuditDir)
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	var options auditlog.Options
+	var keyFile, headsFile string
+	cmd := &cobra.Command{
+		Use:   "verify [DIRECTORY]",
+		Short: "Check that an audit log is as it was written",
+		Long: `Check that an audit log is as it was written. The exit code is 1 if it is not.
+
+Keep the heads that this prints where the log's writers cannot change them, and
+give them next time: only they show that the end of a chain has been cut off.`,
+		Example: `  toolgate audit verify /var/log/toolgate --key-file audit.key
+  toolgate audit verify /var/log/toolgate --key-file audit.key --heads-file heads.txt`,
+		Args: takes(0, 1),
+	}
+	keyFlag(cmd, &keyFile)
+	cmd.Flags().StringVar(&options.Heads, "heads", "", "`heads` from an earlier run, which must still be in the log")
+	cmd.Flags().StringVar(&headsFile, "heads-file", "", "a `file` of such heads")
+	cmd.Flags().BoolVar(&options.Archived, "archived", false, "accept chains whose oldest files have been moved away")
+	return a.does(cmd, func(_ context.Context, args []string) error {
+		dir, err := auditDir(args)
+		if err != nil {
+			return err
+		}
+		if options.Key, err = auditKey(keyFile); err != nil {
+			return err
+		}
+		if headsFile != "" {
+			heads, err := readText(headsFile)
+			if err != nil {
+				return err
+			}
+			options.Heads += " " + string(heads)
+		}
+		known := strings.TrimSpace(options.Heads) != ""
+		if !known && (cmd.Flags().Changed("heads") || cmd.Flags().Changed("heads-file")) {
+			return errors.New("the heads are empty: give those that an earlier run printed")
+		}
+		report, err := auditlog.Verify(dir, options)
+		if _, ok := errors.AsType[*auditlog.Fault](err); ok {
+			return exitError{err, exitNo}
+		} else if err != nil {
+			return err
+		}
+		return a.report(report, func() { a.out.verified(report, len(options.Key) > 0, known) })
+	})
+}
+
+func (p *printer) verified(r auditlog.Report, keyed, knownHeads bool) {
+	t := table{{"CHAIN", "FILES", "EVENTS", "END"}}
+	for _, c := range r.Chains {
+		end := cmp.Or(when(c.Closed, "closed"), "open: still written, or its writer died")
+		t.row(c.ID, strconv.Itoa(c.Files), strconv.Itoa(c.Events), end+when(c.Torn, "; its last line is unfinished"))
+	}
+	p.table(t)
+	p.line("")
+	p.line("Verified %s in %s.", count(r.Events, "event"), count(len(r.Chains), "chain"))
+	if !keyed {
+		p.line("The log has no key, so whoever can write its files can make one that verifies.")
+	}
+	if !knownHeads {
+		p.line("No heads were given, so a chain that was cut short or removed would not show.")
+	}
+	p.line("Heads: %s", r.Heads)
+}
+
+// eventFilters are the fields by which events can be selected, and shown.
+var eventFilters = []struct {
+	name string
+	of   func(*toolgate.Event) string
+}{
+	{"kind", func(e *toolgate.Event) string { return string(e.Kind) }},
+	{"action", func(e *toolgate.Event) string { return e.Action }},
+	{"actor", func(e *toolgate.Event) string { return e.Actor }},
+	{"tool", func(e *toolgate.Event) string { return e.Tool }},
+	{"decision", func(e *toolgate.Event) string { return e.Decision }},
+	{"code", func(e *toolgate.Event) string { return string(e.Code) }},
+	{"rule", func(e *toolgate.Event) string { return e.Rule }},
+	{"tenant", func(e *toolgate.Event) string { return e.Tenant }},
+	{"agent", func(e *toolgate.Event) string { return e.Agent }},
+	{"user", func(e *toolgate.Event) string { return e.User }},
+	{"session", func(e *toolgate.Event) string { return e.Session }},
+	{"approval", func(e *toolgate.Event) string { return e.Approval }},
+}
+
+func (a *app) eventsCommand() *cobra.Command {
+	var since age
+	cmd := &cobra.Command{
+		Use:   "show [DIRECTORY]",
+		Short: "Print the events of an audit log, oldest first",
+		Long:  `Print the events of an audit log, oldest first. This does not check them: "verify" does.`,
+		Example: `  toolgate audit show /var/log/toolgate --since 24h --decision deny
+  toolgate audit show /var/log/toolgate --session s-1042 --json`,
+		Args: takes(0, 1),
+	}
+	wanted := make([]string, len(eventFilters))
+	for i, f := range eventFilters {
+		cmd.Flags().StringVar(&wanted[i], f.name, "", "only events with this `"+f.name+"`")
+	}
+	cmd.Flags().Var(&since, "since", "only events younger than this, such as 90m or 7d")
+	return a.does(cmd, func(ctx context.Context, args []string) error {
+		dir, err := auditDir(args)
+		if err != nil {
+			return err
+		}
+		list, oldest := jsonList{printer: a.out}, time.Now().Add(-time.Duration(since))
+		for r, fault := range auditlog.Records(dir) {
+			if err = cmp.Or(fault, ctx.Err(), a.out.err); err != nil {
+				break
+			}
+			switch {
+			case since > 0 && r.Time.Before(oldest) || !selected(&r.Event, wanted):
+			case a.json:
+				list.add(r)
+			default:
+				a.out.event(&r.Event)
+			}
+		}
+		if a.json && (err == nil || list.n > 0) {
+			list.close()
+			a.out.write("\n")
+		}
+		return err
+	})
+}
+
+func selected(e *toolgate.Event, wanted []string) bool {
+	for i, want := range wanted {
+		if want != "" && !strings.EqualFold(want, eventFilters[i].of(e)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *printer) event(e *toolgate.Event) {
+	parts := []string{timestamp(e.Time)}
+	add := func(name, value string) {
+		if strings.ContainsAny(value, ` "=`) { // or it could pass for further fields
+			value = strconv.Quote(value)
+		}
+		parts = append(parts, when(value != "", name+"="+value))
+	}
+	for _, f := range eventFilters {
+		add(f.name, f.of(e))
+	}
+	add("status", string(e.Status))
+	add("duration", when(e.Duration > 0, e.Duration.Round(time.Microsecond).String()))
+	add("tokens", when(e.Tokens > 0, strconv.Itoa(e.Tokens)))
+	for _, pointer := range slices.Sorted(maps.Keys(e.Args)) {
+		add("arg", pointer+":"+e.Args[pointer])
+	}
+	p.line("%s", joined(" ", parts...))
+}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/wire"
+)
+
+func (a *app) haltCommand() *cobra.Command {
+	var h toolgate.Halt
+	cmd := &cobra.Command{
+		Use:   "halt",
+		Short: "Stop calls at once, in every process that shares the store",
+		Long: `Stop calls at once, in every process that shares the store, until the halt is lifted.
+
+A halt covers the calls that match each of --tenant, --agent, --session and
+--tool that is given. To halt everything, say --all.`,
+		Example: `  toolgate halt --store gate.db --tool send_email --reason "Mail goes to the wrong people"
+  toolgate halt --store gate.db --tenant acme --agent support
+  toolgate halt --store gate.db --all`,
+	}
+	scopeFlags(cmd, &h, "halt everything")
+	cmd.Flags().StringVar(&h.Reason, "reason", "", "`text` for hosts and operators; the model is not told")
+	cmd.AddCommand(a.haltsCommand(), a.liftCommand())
+	return a.operates(cmd, needsActor, func(ctx context.Context, o *operator, _ []string) error {
+		if h.Tool != "" && !wire.ValidName(h.Tool) {
+			return failf(exitUsage, "no tool can be named %q, so nothing would stop: give one tool's exact name", h.Tool)
+		}
+		h.By = o.who.ID
+		if err := o.Halt(ctx, h); err != nil {
+			return err
+		}
+		return o.reportHalts(ctx, func([]toolgate.Halt) { a.out.line("Halted %s.", scopeOf(h)) })
+	})
+}
+
+// scopeFlags adds the flags that say what a halt covers.
+func scopeFlags(cmd *cobra.Command, h *toolgate.Halt, allUsage string) {
+	flags := cmd.Flags()
+	parts := []struct {
+		name  string
+		value *string
+	}{{"tenant", &h.Tenant}, {"agent", &h.Agent}, {"session", &h.Session}, {"tool", &h.Tool}}
+	for _, part := range parts {
+		flags.StringVar(part.value, part.name, "", "the calls of this `"+part.name+"`")
+	}
+	all := flags.Bool("all", false, allUsage)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		narrowed := false
+		for _, part := range parts {
+			// A shell variable that is not set must not widen the scope.
+			if flags.Changed(part.name) && strings.TrimSpace(*part.value) == "" {
+				return fmt.Errorf("--%s is empty: give it a value, or leave it out", part.name)
+			}
+			narrowed = narrowed || *part.value != ""
+		}
+		if narrowed == *all {
+			return errors.New("give either --all, or some of --tenant, --agent, --session and --tool")
+		}
+		return nil
+	}
+}
+
+func scopeOf(h toolgate.Halt) string {
+	return cmp.Or(joined(", ", named("tenant", h.Tenant), named("agent", h.Agent), named("session", h.Session), named("tool", h.Tool)), "everything")
+}
+
+// reportHalts reports the halts in force, oldest first.
+func (o *operator) reportHalts(ctx context.Context, text func([]toolgate.Halt)) error {
+	halts, err := o.Halts(ctx)
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(halts, func(a, b toolgate.Halt) int { return a.Since.Compare(b.Since) })
+	return o.report(orEmpty(halts), func() { text(halts) })
+}
+
+func (p *printer) halts(halts []toolgate.Halt) {
+	if len(halts) == 0 {
+		p.line("No halt is in force.")
+		return
+	}
+	t := table{{"HALTED", "SINCE", "BY", "REASON"}}
+	for _, h := range halts {
+		t.row(scopeOf(h), timestamp(h.Since), h.By, h.Reason)
+	}
+	p.table(t)
+}
+
+func (a *app) haltsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the halts in force, of all tenants",
+		Example: "  toolgate halt list --store gate.db",
+	}
+	return a.operates(cmd, 0, func(ctx context.Context, o *operator, _ []string) error { return o.reportHalts(ctx, a.out.halts) })
+}
+
+func (a *app) liftCommand() *cobra.Command {
+	var h toolgate.Halt
+	cmd := &cobra.Command{
+		Use:   "lift",
+		Short: "End the halt that has exactly this scope",
+		Example: `  toolgate halt lift --store gate.db --tool send_email
+  toolgate halt lift --store gate.db --all`,
+	}
+	scopeFlags(cmd, &h, "the halt of everything; narrower ones stay")
+	return a.operates(cmd, needsActor, func(ctx context.Context, o *operator, _ []string) error {
+		h.By = o.who.ID
+		if err := o.Lift(ctx, h); err != nil {
+			return err
+		}
+		return o.reportHalts(ctx, func(left []toolgate.Halt) {
+			a.out.line("Lifted the halt of %s.", scopeOf(h))
+			a.out.halts(left)
+		})
+	})
+}

@@ -1,0 +1,158 @@
+package replay
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/catalog"
+	"github.com/toolgate/toolgate/internal/glob"
+	"github.com/toolgate/toolgate/internal/wire"
+)
+
+// NewRegistry returns a Registry of a catalogue's tools. Their handlers execute
+// nothing: they return what was recorded. Those that look up attributes find attrs.
+func NewRegistry(tools []catalog.Tool, attrs map[string]any) (*toolgate.Registry, error) {
+	risks := map[string]toolgate.Risk{"read": toolgate.Read, "write": toolgate.Write, "destructive": toolgate.Destructive}
+	stubs := make([]toolgate.Tool, len(tools))
+	for i, t := range tools {
+		stubs[i] = toolgate.Tool{
+			Name: t.Name, Description: t.Description, Schema: t.Schema, Risk: risks[t.Risk], Handler: recorded,
+			External: t.External, HumanOnly: t.HumanOnly, Repeatable: t.Repeatable, TrustedOutput: t.TrustedOutput,
+			Targets: t.Targets, Secret: t.Secret, Polls: t.Polls,
+		}
+		if t.HasAttributes {
+			stubs[i].Attributes = func(context.Context, toolgate.Call) (map[string]any, error) { return attrs, nil }
+		}
+	}
+	return toolgate.NewRegistry(stubs...)
+}
+
+type resultKey struct{}
+
+func recorded(ctx context.Context, _ toolgate.Call) (any, error) { return ctx.Value(resultKey{}), nil }
+
+// A toolset is what a Gate for some tools is made from.
+type toolset struct {
+	registry *toolgate.Registry
+	policy   *toolgate.Policy
+	names    map[string]string // as recorded → as registered
+}
+
+// Compiled toolsets are kept up to this much schema text.
+const maxCachedBytes = 4 << 20
+
+// toolsOf returns the toolset that a conversation defines, or else implies by its calls.
+func (r *Replayer) toolsOf(c *Conversation) (*toolset, error) {
+	defined := c.Tools
+	if len(defined) == 0 {
+		r.summary.WithoutTools++
+		called := Survey{}
+		called.Add(*c)
+		defined = called.definitions()
+	}
+	hash, size := sha256.New(), 1
+	for _, d := range defined {
+		fmt.Fprintf(hash, "%q %d ", d.Name, len(d.Parameters))
+		hash.Write(d.Parameters)
+		size += len(d.Parameters) + 256
+	}
+	key := string(hash.Sum(nil))
+	if set := r.cache[key]; set != nil {
+		return set, nil
+	}
+	set, err := r.compile(assume(defined, r.config.Reads))
+	if err != nil {
+		return nil, err
+	}
+	if r.cached += size; r.cached > maxCachedBytes {
+		clear(r.cache)
+		r.cached = size
+	}
+	r.cache[key] = set
+	return set, nil
+}
+
+// assume fills in what a definition does not say. A write may be repeated,
+// since calling a repeat a duplicate would be a guess.
+func assume(defined []Definition, reads []string) (tools []catalog.Tool, names map[string]string) {
+	names, taken := map[string]string{}, map[string]bool{}
+	for _, d := range defined {
+		taken[d.Name] = true
+	}
+	for _, d := range defined {
+		if _, seen := names[d.Name]; seen || d.Name == "" {
+			continue
+		}
+		t := catalog.Tool{Name: d.Name, Risk: "write", Repeatable: true, HasAttributes: true}
+		if !wire.ValidName(t.Name) {
+			if t.Name = mend(d.Name); taken[t.Name] || !wire.ValidName(t.Name) {
+				sum := sha256.Sum256([]byte(d.Name))
+				t.Name = fmt.Sprintf("%.55s_%x", t.Name, sum[:4])
+			}
+		}
+		if string(d.Parameters) != "null" {
+			t.Schema = d.Parameters
+		}
+		if slices.ContainsFunc(reads, func(p string) bool { return glob.Match(p, t.Name) || glob.Match(p, d.Name) }) {
+			t.Risk = "read"
+		}
+		names[d.Name], taken[t.Name], tools = t.Name, true, append(tools, t)
+	}
+	return tools, names
+}
+
+var refusedInNames = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+func mend(name string) string { return refusedInNames.ReplaceAllString(name, "_") }
+
+// registered returns the name by which the Gate knows a recorded tool.
+func (r *Replayer) registered(set *toolset, name string) string {
+	if known, ok := set.names[name]; ok {
+		return known
+	}
+	if known, ok := set.names[mend(name)]; ok && set == r.catalog {
+		return known
+	}
+	return name
+}
+
+func (r *Replayer) compile(tools []catalog.Tool, names map[string]string) (*toolset, error) {
+	registry, err := NewRegistry(tools, r.config.Attrs)
+	if err != nil {
+		return nil, err
+	}
+	policy, err := toolgate.NewPolicy(narrow(r.config.Policy, tools))
+	return &toolset{registry, policy, names}, err
+}
+
+// narrow returns the part of a policy that bears on some tools, as a Gate
+// refuses any other. It leaves out who must approve, so that every approval
+// is asked of Config.Confirm.
+func narrow(p toolgate.PolicyConfig, tools []catalog.Tool) toolgate.PolicyConfig {
+	present := func(patterns []string) []string {
+		return slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool {
+			return !slices.ContainsFunc(tools, func(t catalog.Tool) bool { return glob.Match(pattern, t.Name) })
+		})
+	}
+	part := toolgate.PolicyConfig{Grants: toolgate.Grants{}}
+	for role, patterns := range p.Grants {
+		part.Grants[role] = present(patterns)
+	}
+	for _, rule := range p.Rules {
+		if left := present(rule.Tools); len(left) > 0 || len(rule.Tools) == 0 {
+			rule.Tools, rule.Stages, rule.TTL = left, nil, 0
+			part.Rules = append(part.Rules, rule)
+		}
+	}
+	for _, quota := range p.Quotas {
+		if left := present(quota.Tools); len(left) > 0 || len(quota.Tools) == 0 {
+			quota.Tools, quota.Stages, quota.TTL = left, nil, 0
+			part.Quotas = append(part.Quotas, quota)
+		}
+	}
+	return part
+}

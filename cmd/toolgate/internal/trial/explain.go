@@ -1,0 +1,174 @@
+package trial
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/catalog"
+	"github.com/toolgate/toolgate/internal/provenance"
+	"github.com/toolgate/toolgate/internal/yamlfile"
+)
+
+// A Call is a proposal, and the session in which it is made.
+type Call struct {
+	Tool, Arguments string
+	Subject         toolgate.Subject
+	Attrs           map[string]any
+	// Untrusted says that the session holds untrusted text. TrustedText is
+	// then what can vouch for the call's targets.
+	Untrusted   bool
+	TrustedText string
+}
+
+// Invalid stands for the decision when a Gate refuses the arguments before it asks the rules.
+const Invalid = "invalid"
+
+// An Explanation says why a call gets its decision.
+type Explanation struct {
+	Tool      catalog.Tool `json:"-"`
+	Decision  string       `json:"decision"`
+	Rule      string       `json:"rule,omitempty"`
+	Why       string       `json:"why"`
+	GrantedTo []string     `json:"granted_to"` // the roles that have the tool
+	Unsourced []string     `json:"unsourced,omitempty"`
+
+	Stages     []toolgate.Stage `json:"stages,omitempty"`
+	TTLSeconds int64            `json:"ttl_seconds,omitempty"`
+
+	Rules  []RuleResult     `json:"rules"` // those that bear on the tool, in the file's order
+	Quotas []toolgate.Quota `json:"-"`     // likewise
+}
+
+// A Match is what one rule made of a call.
+type Match string
+
+// The matches.
+const (
+	Matched    Match = "matched"
+	Suspended  Match = "suspended" // a waiver that matches, but for untrusted text
+	Failed     Match = "failed"    // which denies the call
+	NotMatched Match = "not_matched"
+	OtherRoles Match = "other_roles"
+	NotAsked   Match = "not_asked" // the call was refused before the rules
+)
+
+// A RuleResult is one rule, and what it made of a call.
+type RuleResult struct {
+	Name     string   `json:"name"`
+	Line     int      `json:"line"`
+	Decision string   `json:"decision"`
+	Roles    []string `json:"roles,omitempty"`
+	When     string   `json:"when,omitempty"`
+	Match    Match    `json:"match"`
+	Detail   string   `json:"detail,omitempty"`
+}
+
+// Explain decides a call to one of the tools, and says why.
+func (p *Policy) Explain(c Call) (Explanation, error) {
+	i := slices.IndexFunc(p.tools, func(t catalog.Tool) bool { return t.Name == c.Tool })
+	if i < 0 {
+		return Explanation{}, fmt.Errorf("unknown tool %q: %s", c.Tool, yamlfile.Suggest(c.Tool, p.Tools()))
+	}
+	e := Explanation{Tool: p.tools[i], GrantedTo: p.Grantees(c.Tool), Rules: []RuleResult{}}
+	request, invalid := p.request(c, e.Tool)
+
+	// As in a Gate, a missing grant comes before a fault in the arguments.
+	decision, reason := toolgate.Authorize(p.grantsOnly, request)
+	asked := decision != toolgate.Deny && invalid == nil
+	if asked {
+		decision, reason = toolgate.Authorize(p.whole, request)
+	} else if decision != toolgate.Deny {
+		e.Decision, e.Why = Invalid, invalid.Error()
+	}
+	if e.Decision != Invalid {
+		e.Decision, e.Rule, e.Why, e.Unsourced = decision.String(), reason.Rule, reason.Why, request.Unsourced
+		e.Stages, e.TTLSeconds = reason.Stages, int64(reason.TTL.Seconds())
+	}
+
+	for _, probe := range p.probes {
+		if !covers(probe.rule.Tools, c.Tool) {
+			continue
+		}
+		result := probe.describe()
+		if asked {
+			if err := probe.ask(request, p.Config.Grants, &result); err != nil {
+				return Explanation{}, err
+			}
+		}
+		e.Rules = append(e.Rules, result)
+	}
+	for _, q := range p.Config.Quotas {
+		if covers(q.Tools, c.Tool) {
+			e.Quotas = append(e.Quotas, q)
+		}
+	}
+	return e, nil
+}
+
+// request returns what a Gate would ask or, with an error, enough to check the grant.
+func (p *Policy) request(c Call, tool catalog.Tool) (toolgate.Request, error) {
+	r, err := p.registry.Request(c.Subject, c.Tool, c.Arguments)
+	if err != nil {
+		return toolgate.Request{Subject: c.Subject, Tool: c.Tool, HumanOnly: tool.HumanOnly}, err
+	}
+	if r.Attrs = c.Attrs; !c.Untrusted {
+		return r, nil
+	}
+	r.UntrustedFrom = "an earlier result"
+	object, err := args.Parse(string(r.Args.JSON()))
+	for _, pointer := range tool.Targets {
+		r.Unsourced = append(r.Unsourced, object.Leaves(pointer)...)
+	}
+	r.Unsourced = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(r.Unsourced))), provenance.Message(c.TrustedText).Vouches)
+	return r, err
+}
+
+// A probe puts calls to a policy that has one rule alone, and watches its condition.
+type probe struct {
+	rule toolgate.Rule
+	line int
+	when string
+
+	policy           *toolgate.Policy
+	consulted, holds bool
+	err              error
+}
+
+func (p *probe) describe() RuleResult {
+	return RuleResult{Name: p.rule.Name, Line: p.line, Decision: p.rule.Decision.String(), Roles: p.rule.Roles, When: p.when, Match: NotAsked}
+}
+
+func (p *probe) ask(r toolgate.Request, grants toolgate.Grants, result *RuleResult) (err error) {
+	if p.policy == nil {
+		watched := p.rule
+		watched.When = func(r toolgate.Request) (bool, error) {
+			if p.consulted, p.holds = true, true; p.rule.When != nil {
+				p.holds, p.err = p.rule.When(r)
+			}
+			return p.holds, p.err
+		}
+		if p.policy, err = toolgate.NewPolicy(toolgate.PolicyConfig{Grants: grants, Rules: []toolgate.Rule{watched}}); err != nil {
+			return err
+		}
+	}
+	p.consulted, p.err = false, nil
+	decision, reason := toolgate.Authorize(p.policy, r)
+	switch {
+	case !p.consulted:
+		result.Match = OtherRoles
+	case reason.Err != nil:
+		result.Match = Failed
+	case !p.holds || p.err != nil:
+		result.Match = NotMatched
+	case decision != p.rule.Decision || reason.Rule != p.rule.Name:
+		result.Match = Suspended
+	default:
+		result.Match = Matched
+	}
+	if p.err != nil {
+		result.Detail = p.err.Error()
+	}
+	return nil
+}
