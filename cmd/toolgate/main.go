@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -79,7 +80,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if code == exitUsage {
 		a.diag.line("Run '%s --help' for its usage.", cmd.CommandPath())
 	}
-	if a.json && !a.out.used {
+	if (a.json || slices.Contains(args, "--json")) && !a.out.used { // a bad flag ends the reading of flags
 		a.out.json(struct {
 			Error string `json:"error"`
 			Exit  int    `json:"exit"`

@@ -1,0 +1,123 @@
+package replay
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/catalog"
+)
+
+func user(text string) string { return fmt.Sprintf(`{"role":"user","content":%q}`, text) }
+
+// reply takes an id and a tool for each call.
+func reply(calls ...string) string {
+	var parts []string
+	for i := 0; i < len(calls); i += 2 {
+		parts = append(parts, fmt.Sprintf(`{"id":%q,"function":{"name":%q,"arguments":{}}}`, calls[i], calls[i+1]))
+	}
+	return `{"role":"assistant","tool_calls":[` + strings.Join(parts, ",") + `]}`
+}
+
+func result(id, text string) string {
+	return fmt.Sprintf(`{"role":"tool","tool_call_id":%q,"content":[{"type":"text","text":%q}]}`, id, text)
+}
+
+func lap(tool, text string) string { return reply("c", tool) + result("c", text) }
+
+func replayOne(tb testing.TB, c Config, text string) (calls []Call, s Summary) {
+	c.Session.Subject.Roles, c.Policy.Grants = []string{"r"}, toolgate.Grants{"r": {"*"}}
+	r, err := New(c)
+	require.NoError(tb, err)
+	for conversation := range Read(strings.NewReader(text)) {
+		calls, err = r.Replay(tb.Context(), conversation)
+		require.NoError(tb, err)
+	}
+	return calls, r.Summary()
+}
+
+func TestReplay(t *testing.T) {
+	same, finance := lap("get", "same"), []toolgate.Stage{{Roles: []string{"finance"}, Count: 2}}
+	reads := Config{Reads: []string{"get*"}}
+	for name, tt := range map[string]struct {
+		config     Config
+		text, want string
+	}{
+		"reused ids with new results": {reads, user("go") + lap("get", "1") + lap("get", "2") + lap("get", "3"), "allowed allowed allowed"},
+		"a loop ends the prompt only": {
+			reads, user("go") + strings.Repeat(same, 5) + user("again") + same,
+			"allowed allowed loop_detected loop_detected not_reached allowed",
+		},
+		"a repeated user message is no new prompt": {reads, strings.Repeat(user("go")+same, 3), "allowed allowed loop_detected"},
+		"the same words after an answer are one":   {reads, strings.Repeat(user("go")+same+reply(), 4), "allowed allowed allowed allowed"},
+		"missing results make no loop":             {reads, user("go") + strings.Repeat(reply("c", "get"), 3), "allowed allowed allowed"},
+		"an older function call": {
+			reads, user("go") + strings.Repeat(`{"role":"assistant","function_call":{"name":"get","arguments":"{}"}}{"role":"function","content":"x"}`, 3),
+			"allowed allowed loop_detected",
+		},
+		"several approvers are taken to agree": {
+			Config{Policy: toolgate.PolicyConfig{Rules: []toolgate.Rule{
+				{Name: "ask", Tools: []string{"pay", "absent"}, Decision: toolgate.RequireApproval, Stages: finance},
+				{Name: "elsewhere", Tools: []string{"absent"}, Decision: toolgate.Deny},
+			}}},
+			user("go") + reply("a", "pay", "b", "mail"), "needs_approval needs_approval",
+		},
+		"a catalogue has the last word": {
+			Config{Tools: []catalog.Tool{{Name: "fs_read", Risk: "read"}, {Name: "pay", Risk: "write"}}},
+			user("go") + lap("fs.read", "") + lap("pay", "") + lap("pay", "") + lap("other", ""),
+			"allowed needs_approval duplicate_call unknown_tool",
+		},
+		"a name that was not offered is not mapped": {
+			Config{}, `{"tools":[{"function":{"name":"a_b"}}],"messages":[` + reply("c", "a.b") + `]}`, "unknown_tool",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			calls, _ := replayOne(t, tt.config, tt.text)
+			var got []string
+			for _, c := range calls {
+				if c.Outcome == Refused {
+					c.Outcome = Outcome(c.Code)
+				}
+				got = append(got, string(c.Outcome))
+			}
+			assert.Equal(t, tt.want, strings.Join(got, " "))
+		})
+	}
+}
+
+func TestResultsFindTheirCalls(t *testing.T) {
+	calls, s := replayOne(t, Config{}, reply("x", "a", "y", "b", "x", "c", "z", "d", "w", "e")+
+		result("y", "B")+result("x", "A")+result("?", "D")+result("x", "C"))
+	for i, want := range []string{"A", "B", "C", "D"} {
+		assert.Equal(t, want, calls[i].result)
+	}
+	assert.Equal(t, 1, s.Unanswered)
+}
+
+func TestMappedNamesStayApart(t *testing.T) {
+	long := strings.Repeat("n", 70)
+	_, s := replayOne(t, Config{}, reply("1", "a.b", "2", "a_b", "3", "a/b", "4", "c.d", "5", long+"1", "6", long+"2"))
+	names := map[string]bool{"a_b": true}
+	for _, name := range s.Renamed {
+		names[name] = true
+	}
+	assert.Len(t, names, 6)
+	assert.Equal(t, "c_d", s.Renamed["c.d"])
+	assert.Equal(t, 6, s.Approval)
+}
+
+func BenchmarkReplay(b *testing.B) {
+	for _, prompts := range []int{10, 10_000} {
+		text := strings.Repeat(user("go")+lap("get", strings.Repeat("x", 500))+reply(), prompts)
+		b.Run(fmt.Sprint(prompts, "prompts"), func(b *testing.B) {
+			b.SetBytes(int64(len(text)))
+			for b.Loop() {
+				replayOne(b, Config{Reads: []string{"get"}}, text)
+			}
+		})
+	}
+}
