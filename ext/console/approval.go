@@ -125,7 +125,7 @@ func (v *visit) approval(failed *problem) error {
 		b.Halted = slices.ContainsFunc(halts, r.coveredBy)
 	}
 	p := page{Title: r.Tool, Problem: failed, Body: b}
-	if r.Open() {
+	if r.Open() || r.Status == toolgate.StatusApproved && r.Outcome == "" {
 		p.Poll = "?approval=" + r.ID + "&state"
 	}
 	v.render("approval", p)
@@ -157,6 +157,17 @@ func (v *visit) vote() error {
 		default:
 			return errMalformed
 		}
+		if err != nil && v.recorded(vote) {
+			return nil
+		}
 		return err
 	}, v.approval)
+}
+
+// recorded reports whether the very same vote is in already, as after a double click.
+func (v *visit) recorded(vote toolgate.Vote) bool {
+	r, _, _ := v.seen()
+	return slices.ContainsFunc(r.Votes, func(cast toolgate.Vote) bool {
+		return cast.Approver.ID == vote.Approver.ID && cast.Approve == vote.Approve && cast.Comment == vote.Comment
+	})
 }

@@ -63,7 +63,7 @@ func membersOf(raw json.RawMessage) (members []argument) {
 	case bytes.HasPrefix(raw, []byte("[")) && json.Unmarshal(raw, &array) == nil:
 		members = make([]argument, len(array))
 		for i, element := range array {
-			members[i] = argument{Name: strconv.Itoa(i + 1), raw: element}
+			members[i] = argument{Name: "#" + strconv.Itoa(i+1), raw: element}
 		}
 	}
 	return members

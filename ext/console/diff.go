@@ -1,6 +1,7 @@
 package console
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -11,6 +12,9 @@ import (
 
 // A diff past either of these is shown as plain text, still whole.
 const maxDiffLines, maxDiffMarks = 20_000, 20_000
+
+// maxRounds bounds the work of compare. Each round finds about 50 changed lines.
+const maxRounds = 20
 
 // A change is what a Preview says will be different.
 type change struct {
@@ -28,7 +32,7 @@ type diff struct {
 
 type diffLine struct {
 	Kind, Sign string
-	Spans      []span
+	Pieces     [][]span
 }
 
 func changeOf(p toolgate.Preview) *change {
@@ -37,7 +41,7 @@ func changeOf(p toolgate.Preview) *change {
 	}
 	c := &change{Same: p.Before == p.After && p.Before != ""}
 	if tall := max(lines(p.Before), lines(p.After)) > 4; !c.Same && (tall || long(p.Before) || long(p.After)) {
-		c.Diffs = append(c.Diffs, diffOf(strings.TrimPrefix(udiff.Unified("a", "b", p.Before, p.After), "--- a\n+++ b\n")))
+		c.Diffs = append(c.Diffs, diffOf(compare(p.Before, p.After)))
 	} else {
 		c.Before, c.After = p.Before, p.After
 	}
@@ -45,6 +49,31 @@ func changeOf(p toolgate.Preview) *change {
 		c.Diffs = append(c.Diffs, diffOf(p.Diff))
 	}
 	return c
+}
+
+// compare returns a unified diff without file names. After some dozens of
+// edits, udiff takes the rest for one, which would bury the others among
+// unchanged lines. So the largest edit is diffed again, while that helps.
+func compare(before, after string) string {
+	edits := udiff.Lines(before, after)
+	for round := 0; round < maxRounds && len(edits) > 1; round++ {
+		largest := slices.MaxFunc(edits, func(a, b udiff.Edit) int { return (a.End - a.Start) - (b.End - b.Start) })
+		finer := udiff.Lines(before[largest.Start:largest.End], largest.New)
+		if len(finer) < 2 {
+			break
+		}
+		for i := range finer {
+			finer[i].Start += largest.Start
+			finer[i].End += largest.Start
+		}
+		at := slices.Index(edits, largest)
+		edits = slices.Replace(edits, at, at+1, finer...)
+	}
+	unified, err := udiff.ToUnified("a", "b", before, edits, udiff.DefaultContextLines)
+	if err != nil {
+		panic(err) // the edits are udiff's own, and do not overlap
+	}
+	return strings.TrimPrefix(unified, "--- a\n+++ b\n")
 }
 
 // diffOf colours a unified diff. It drops no line, whatever the line holds.
@@ -70,7 +99,7 @@ func diffOf(unified string) diff {
 			line.Kind, text = "kept", strings.TrimPrefix(text, " ")
 		}
 		if d.Plain == "" {
-			line.Spans = spans(text)
+			line.Pieces = pieces(text)
 			d.Lines = append(d.Lines, line)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 // operates reports whether an operator may set and lift the halts of a tenant.
@@ -68,6 +69,9 @@ func (v *visit) halt() error {
 	}
 	if !v.person.operates(h.Tenant) {
 		return errScope
+	}
+	if h.Tool != "" && !wire.ValidName(h.Tool) {
+		return errToolName
 	}
 	return v.Admin.Halt(v.r.Context(), h)
 }

@@ -19,6 +19,7 @@ var (
 	errMalformed   = &problem{http.StatusBadRequest, "This request cannot be read", "Nothing was changed. Open the page again."}
 	errLongField   = &problem{http.StatusBadRequest, "A field is too long", "Nothing was changed. Go back, and keep each field under 1 KiB."}
 	errLongComment = &problem{http.StatusBadRequest, "Your comment is too long", "Your vote was not recorded. Keep the comment under 4 KiB, about 4,000 letters."}
+	errToolName    = &problem{http.StatusBadRequest, "No tool can have this name", "Nothing was halted. Give one exact name, or leave the field empty for every tool."}
 	errSignIn      = &problem{http.StatusUnauthorized, "You are not signed in", "Sign in, then open this page again."}
 	errCrossOrigin = &problem{http.StatusForbidden, "This form came from another site", "Nothing was changed. Open the console itself to decide."}
 	errOperators   = &problem{http.StatusForbidden, "This page is for operators", "Your sign-in does not make you one."}
