@@ -128,7 +128,7 @@ func TestRefusedConditions(t *testing.T) {
 		{"refund", `args.fee != null`, `use has()`},
 		{"refund", `tool == "refnud"`, `unknown tool "refnud": did you mean "refund"?`},
 		{"refund", `risk in ["read", "Write"]`, `unknown risk "Write": did you mean "write"?`},
-		{"refund", `"suport" in subject.roles`, `unknown role "suport": did you mean "support"?`},
+		{"refund", `"supprot" in subject.roles`, `unknown role "supprot": did you mean "support"?`},
 		{"refund", `args.currency.matches("(")`, `missing closing )`},
 		{"refund", `"a".matches(args.currency)`, `a pattern must be a string in quotes`},
 		{"refund", `{1: true}[args.amount]`, `a map's key must be a string`},

@@ -120,7 +120,7 @@ func TestRefusedFiles(t *testing.T) {
 		{rule("tools: refund, decision: allow, when: [a]"), `"when" cannot be a list`},
 		{rule("tools: refund, decision: allow, when: ! args.urgent"), `YAML reads a leading "!" as a tag`},
 		{rule("tools: refund, decision: allow, roles: []"), `this list is empty: leave "roles" out`},
-		{rule("tools: refund, decision: deny, roles: [suport]"), `did you mean "support"?`},
+		{rule("tools: refund, decision: deny, roles: [supprot]"), `did you mean "support"?`},
 		{rule("tools: refund, decision: deny, ttl: 1h"), `"ttl" has no use`},
 		{rule("tools: refund, decision: deny, even_if_untrusted: true"), `only for a rule that allows`},
 		{rule("tools: refund, decision: allow, even_if_untrusted: no"), `cannot be "no": give it true or false`},

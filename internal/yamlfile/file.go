@@ -86,7 +86,23 @@ func (f *File) syntax(err error) {
 	if load.ContextMsg != "" && load.ContextMark.Line > 0 {
 		message += fmt.Sprintf(" (%s, from line %d)", load.ContextMsg, load.ContextMark.Line)
 	}
-	f.fault(load.Mark.Line, load.Mark.Column, message, `indent with spaces, and quote a value that holds ": " or starts with a sign such as * ! "`)
+	f.fault(load.Mark.Line, load.Mark.Column, message, f.remedy(load.Mark.Line))
+}
+
+// remedy guesses at the cause of a syntax error, which is often unseen. A
+// broken key shows only on the line after it, so earlier lines count too.
+func (f *File) remedy(line int) string {
+	for i := min(line, len(f.lines())); i > 0; i-- {
+		switch text := f.lines()[i-1]; {
+		case strings.HasPrefix(text, "```"):
+			return fmt.Sprintf("remove the Markdown fence on line %d", i)
+		case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
+			return fmt.Sprintf("line %d is indented with a tab, so use spaces", i)
+		case strings.Contains(text, ":\u00a0") || strings.HasPrefix(strings.TrimLeft(text, " -"), "\u00a0"):
+			return fmt.Sprintf("line %d has a no-break space (U+00A0), so use a plain one", i)
+		}
+	}
+	return `check the indentation, and quote a value that holds ": " or starts with a sign such as * ! "`
 }
 
 // weigh returns the size of n with its aliases written out, or more than

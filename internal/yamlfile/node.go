@@ -155,9 +155,11 @@ func scalar[T any](n Node, want string, parse func(string) (T, bool)) (zero T, o
 // Choice returns the index of the value among words, or -1. Letter case does
 // not count, and a hyphen or space may stand for an underscore.
 func (n Node) Choice(kind string, words ...string) int {
-	text := n.Text()
-	i := slices.Index(words, underscores.Replace(strings.ToLower(text)))
-	if i < 0 && text != "" {
+	if !n.is(yaml.ScalarNode, "one of "+strings.Join(words, ", ")) {
+		return -1
+	}
+	i := slices.Index(words, underscores.Replace(strings.ToLower(n.node.Value)))
+	if i < 0 {
 		n.Unknown(kind, words)
 	}
 	return i

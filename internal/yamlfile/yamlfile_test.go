@@ -25,7 +25,7 @@ func TestValueKeepsDigitsAndText(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, f.Err())
 	want := `[100.000000000000000001,9007199254740993,"12","2026-01-02","no",true,null,{"b":[]},{"b":[]}]`
-	assert.Equal(t, want, string(text)) //nolint:testifylint // JSONEq would round the numbers
+	assert.Equal(t, want, string(text))
 }
 
 func TestRefused(t *testing.T) {
@@ -38,6 +38,9 @@ func TestRefused(t *testing.T) {
 		{"a: caf\xe9", "not UTF-8"},
 		{"a\x00:\x00", "not UTF-8"},
 		{"a:\n\tb: 1", "f.yaml:2:1: invalid YAML"},
+		{"a:\n\tb: 1", "line 2 is indented with a tab"},
+		{"a:\u00a01\n\nb: 2", "line 1 has a no-break space"},
+		{"```yaml\na: 1\n```", "remove the Markdown fence on line 1"},
 		{"a: " + strings.Repeat("[", 100_000), "invalid YAML"},
 		{"a: " + strings.Repeat("x", yamlfile.MaxBytes), "larger than 8 MiB"},
 		{bomb, "aliases expand"},
