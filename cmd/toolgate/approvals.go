@@ -156,11 +156,12 @@ func (p *printer) approval(a toolgate.Approval) {
 	t.field("Needs", voters(a.Stages))
 	t.field("Votes", tally(a))
 	for _, v := range a.Votes {
-		t.row(cmp.Or(when(v.Approve, "Approved"), "Rejected"), joined(" ", named("by", v.Approver.ID), "at", timestamp(v.At), named("saying", v.Comment)))
+		t.row(cmp.Or(when(v.Approve, "Approved"), when(v.Revoked, "Revoked"), "Rejected"), joined(" ", named("by", v.Approver.ID), "at", timestamp(v.At), named("saying", v.Comment)))
 	}
 	t.field("Created", timestamp(a.Created))
 	t.field("Expires", joined(", in ", timestamp(a.Expires), timeLeft(a)))
 	t.field("Started", timestamp(a.Started))
+	t.field("Outcome", string(a.Outcome))
 	t.field("Digest", a.Digest)
 	p.table(t)
 

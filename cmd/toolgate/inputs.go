@@ -56,7 +56,7 @@ func (c *catalogFile) policy(path string) (*trial.Policy, error) {
 func loadPolicy(path string, tools []catalog.Tool) (*trial.Policy, error) {
 	registry, err := replay.NewRegistry(tools, nil)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the catalogue has faulty tools:\n%w", err)
 	}
 	return trial.Load(path, tools, registry)
 }
@@ -103,7 +103,7 @@ func checkRoles(given []string, grants toolgate.Grants) ([]string, error) {
 	}
 	for _, role := range given {
 		if !slices.Contains(known, role) {
-			return nil, exitError{fmt.Errorf("the policy has no role %q: %s", role, yamlfile.Suggest(role, known)), exitUsage}
+			return nil, failf(exitUsage, "the policy has no role %q: %s", role, yamlfile.Suggest(role, known))
 		}
 	}
 	return given, nil

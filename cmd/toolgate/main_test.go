@@ -212,6 +212,6 @@ func TestReplayOfRealRecordings(t *testing.T) {
 	}
 	assert.Len(t, runs, got.Summary.Conversations)
 	assert.Equal(t, calls, got.Summary.Calls)
-	t.Logf("%d of %d runs that are labelled as loops get loop_detected", caught, loops)
-	assert.Greater(t, caught, loops*3/4)
+	assert.Positive(t, loops)
+	assert.Equal(t, loops, caught)
 }

@@ -37,7 +37,7 @@ type message struct {
 	ToolCallID text            `json:"tool_call_id"`
 	ToolCalls  []struct {
 		ID       text
-		Function function `json:"function"`
+		Function *function `json:"function"`
 	} `json:"tool_calls"`
 	FunctionCall *function `json:"function_call"`
 }
@@ -90,7 +90,10 @@ func (m *message) chat() (chat openai.ChatCompletionMessage, err error) {
 		})
 	}
 	for _, call := range m.ToolCalls {
-		add(call.ID, call.Function)
+		if call.Function == nil {
+			return chat, errors.New(`a tool call has no "function", with its "name" and "arguments"`)
+		}
+		add(call.ID, *call.Function)
 	}
 	if m.FunctionCall != nil && len(m.ToolCalls) == 0 {
 		add("", *m.FunctionCall)

@@ -173,7 +173,7 @@ func (p *play) propose(reply int) []Call {
 		waiting[c.ID] = append(waiting[c.ID], len(p.calls))
 		name := p.registered(p.set, c.Function.Name)
 		p.calls = append(p.calls, Call{
-			Message: reply + 1, ID: c.ID, Tool: args.Clip(c.Function.Name, 256), Outcome: Unreached,
+			Message: reply + 1, ID: c.ID, Tool: cmp.Or(args.Clip(c.Function.Name, 256), "(no name)"), Outcome: Unreached,
 			registered: name, renamed: name != c.Function.Name,
 			result: "no recorded result " + strconv.Itoa(len(p.calls)), // unlike any other, so it makes no loop
 		})
