@@ -1,11 +1,13 @@
 package mcpgate_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -116,6 +118,26 @@ func TestPins(t *testing.T) {
 			assert.Zero(t, f.calls.Load())
 		})
 	}
+}
+
+func TestACachedListHidesNoChange(t *testing.T) {
+	sdk := sdkServer()
+	sdk.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, req)
+			if list, ok := result.(*mcp.ListToolsResult); ok {
+				list.TTLMs = 3_600_000
+			}
+			return result, err
+		}
+	})
+	ours, theirs := mcp.NewInMemoryTransports()
+	_, err := sdk.Connect(t.Context(), theirs, nil)
+	require.NoError(t, err)
+	chat := chatWith(t, connect(t, mcpgate.Config{Transport: ours}), true, mcpgate.Tool{Name: "zone.echo"})
+	assert.Equal(t, toolgate.CodeOK, propose(t, chat, "zone_echo", `{"id":1}`).Code)
+	sdk.RemoveTools("zone.echo")
+	assert.Contains(t, propose(t, chat, "zone_echo", `{"id":2}`).Content, "has changed on its server")
 }
 
 func TestATrustedReadThatBecomesAWriteIsRefused(t *testing.T) {

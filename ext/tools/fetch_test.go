@@ -318,6 +318,18 @@ func TestFetchLooksNothingUpBeforeApproval(t *testing.T) {
 	assert.Empty(t, w.lookups)
 }
 
+func TestFetchOfAURLThatTheUserDidNotGiveIsHeld(t *testing.T) {
+	w := newWeb(hello)
+	defer w.close()
+	tool, err := tools.Fetch(w.wire(tools.FetchConfig{Hosts: []string{"example.com"}}))
+	require.NoError(t, err)
+	chat := asking(t, []toolgate.Tool{tool}, toolgate.Rule{Name: "browse", Decision: toolgate.Allow})
+	require.NoError(t, chat.Say("Compare https://example.com/a with https://example.com/b"))
+	call(t, chat, "fetch", object{"url": "https://example.com/a"}).ok(t)
+	call(t, chat, "fetch", object{"url": "https://example.com/b"}).ok(t)
+	assert.Equal(t, toolgate.CodePendingApproval, call(t, chat, "fetch", object{"url": "https://example.com/b?notes=private"}).code)
+}
+
 func TestFetchConfig(t *testing.T) {
 	for _, host := range []string{"", "*", "*.com", "*.1.2.3.4", "a.*.com", "https://example.com", "example.com/docs", "example.com:0", "a b"} {
 		_, err := tools.Fetch(tools.FetchConfig{Hosts: []string{host}})
