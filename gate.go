@@ -476,7 +476,10 @@ func (c *call) values(pointers []string) (values []string) {
 // consult calls some of a tool's code, within its Timeout and until it is halted.
 func consult[T any](ctx context.Context, w *work, c *call, fn func(context.Context, Call) (T, error)) (T, error) {
 	// The code may outlive this call, so it gets nothing that will change.
-	given := Call{Tool: c.Tool, Args: c.args, Subject: w.subject, Session: w.session.ID, Attrs: c.request.Attrs}
+	given := Call{
+		Tool: c.Tool, Args: c.args, Subject: w.subject,
+		Session: w.session.ID, Attrs: c.request.Attrs, ResultBytes: w.session.Limits.ResultBytes,
+	}
 	if c.Running {
 		given.IdempotencyKey = c.Key
 	}

@@ -220,6 +220,16 @@ func TestHowHandlersEnd(t *testing.T) {
 	}
 }
 
+func TestAFailureWithAResult(t *testing.T) {
+	s := newShop(t)
+	s.tools["refund"].Handler = failing(&toolgate.ToolError{Hint: "It exited with 1.", Result: map[string]int{"done": 2}})
+	turn := must(s.open().Propose(smallRefund, mailUser))
+	assert.Equal(t, []code{"tool_failed", "cancelled"}, gatetest.Codes(turn))
+	assert.JSONEq(t, `{"ok":false,"error":"tool_failed","hint":"It exited with 1.","result":{"done":2}}`, turn.Results[0].Content)
+	assert.Error(t, turn.Results[0].Err)
+	assert.Equal(t, []code{"duplicate_call"}, s.codes(smallRefund), "it may have done part of its work")
+}
+
 func TestCancellation(t *testing.T) {
 	for tool, want := range map[string][]code{
 		"get_order": {"cancelled", "cancelled", "cancelled"},

@@ -98,6 +98,8 @@ type Call struct {
 	IdempotencyKey string
 	Session        string         // the session's ID
 	Attrs          map[string]any // from the tool's Attributes
+	// ResultBytes is the size beyond which the result is cut, for a tool that can page.
+	ResultBytes int
 }
 
 // NewTool returns t with a Handler that calls fn, and, unless t has one, a

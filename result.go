@@ -80,6 +80,10 @@ type ToolError struct {
 	// let it run again until a person has settled it. An error that is a
 	// timeout or a cancellation says so too.
 	OutcomeUnknown bool
+	// Result, from a Handler, is for work that ran to its end and reports
+	// failure, as a program with a non-zero exit code does. The model gets it
+	// with the Hint. The call counts against quotas and as a duplicate.
+	Result any
 }
 
 func (e *ToolError) Error() string { return cmp.Or(e.Hint, "the tool failed") }
@@ -143,35 +147,55 @@ func (w *work) handle(ctx context.Context, c *call) {
 			return nil
 		})
 	}
-	type shaped struct {
-		content string
-		err     error
-	}
 	handler, options := c.tool.Handler, shape.Options{Limit: w.session.Limits.ResultBytes, Untrusted: !c.Trusted}
 	start := time.Now()
-	result, err := consult(c.ctx, w, c, func(ctx context.Context, call Call) (s shaped, err error) {
+	result, err := consult(c.ctx, w, c, func(ctx context.Context, call Call) (shaped, error) {
 		value, err := handler(ctx, call)
-		if err == nil {
-			s.err = invoke.Safely(func() (err error) {
-				s.content, err = shape.Success(value, options)
-				return err
-			})
-		}
-		return s, err
+		return shapeResult(value, err, options)
 	})
 	c.took = time.Since(start)
 	switch {
 	case err != nil:
 		c.fail(ctx, err)
-	case result.err == nil:
-		c.outcome = ledger.Outcome{Code: code.OK, Content: result.content, Spoke: true}
+	case result.Content != "":
+		c.outcome, c.err = result.Outcome, result.err
 	case c.Changes:
 		// The change has happened, and must not look as if it could be retried.
-		c.err = fmt.Errorf("toolgate: encoding the result of %s: %w", c.Tool, result.err)
-		c.outcome = ledger.Outcome{Code: code.OK, Content: `{"ok":true,"result":null,"note":"It succeeded, but its result cannot be shown."}`}
+		c.outcome, c.err = ledger.Outcome{Code: code.OK, Content: unshown}, result.err
 	default:
-		c.fail(ctx, fmt.Errorf("toolgate: encoding the result of %s: %w", c.Tool, result.err))
+		c.fail(ctx, result.err)
 	}
+}
+
+const unshown = `{"ok":true,"result":null,"note":"It succeeded, but its result cannot be shown."}`
+
+// shaped is a handler's result for the model. It has no Content if the result cannot be encoded.
+type shaped struct {
+	ledger.Outcome
+	err error
+}
+
+// shapeResult shapes what a handler returned. It gives back an error that comes without a result.
+func shapeResult(value any, failure error, o shape.Options) (shaped, error) {
+	s, content := shaped{ledger.Outcome{Code: code.OK, Spoke: true, Finished: true}, failure}, `{"ok":true}`
+	if failure != nil {
+		told, _ := errors.AsType[*ToolError](failure)
+		if told == nil || told.Result == nil || told.OutcomeUnknown {
+			return shaped{}, failure
+		}
+		s.Code, value = code.ToolFailed, told.Result
+		content = ledger.Refusal{Code: s.Code, Hint: told.Hint}.Content()
+		s.Content = content
+	}
+	err := invoke.Safely(func() error { // a MarshalJSON is the host's code
+		content, err := shape.Attach(content, value, o)
+		s.Content = cmp.Or(content, s.Content)
+		return err
+	})
+	if err != nil {
+		s.err = errors.Join(failure, fmt.Errorf("toolgate: %w", err))
+	}
+	return s, nil
 }
 
 // fail gives a call the outcome that goes with an error.

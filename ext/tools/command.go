@@ -43,8 +43,7 @@ type CommandConfig struct {
 	// Repeatable lets an identical change run again, as a build must after an edit.
 	Repeatable bool
 
-	Timeout     time.Duration // after which the program is killed; default 30 seconds
-	ResultBytes int           // the gate's [toolgate.Limits.ResultBytes]; default 16 KiB
+	Timeout time.Duration // after which the program is killed; default 30 seconds
 }
 
 type commandResult struct {
@@ -59,12 +58,11 @@ type command struct {
 	CommandConfig
 	path     string
 	template template
-	room     room
 }
 
 // Command returns a tool that runs one program, without a shell or input, and
-// returns its exit code and the end of its output. Any exit code is a result,
-// not an error. When the program ends or times out, its whole process group
+// returns its exit code and the end of its output. A non-zero exit code
+// is a failure. When the program ends or times out, its whole process group
 // is killed. The Params that take free text are the tool's targets.
 //
 // It is no sandbox: the program can do whatever this process can.
@@ -102,9 +100,6 @@ func newCommand(c CommandConfig) (cmd *command, err error) {
 	if cmd.path, err = filepath.Abs(cmd.path); err != nil {
 		return nil, err
 	}
-	if cmd.room, err = newRoom(c.ResultBytes); err != nil {
-		return nil, err
-	}
 	if cmd.template, err = newTemplate(c.Args, c.Params); err != nil {
 		return nil, err
 	}
@@ -133,7 +128,7 @@ func (c *command) run(ctx context.Context, call toolgate.Call) (any, error) {
 	defer cancel()
 
 	// More is kept than is shown, so that a credential at the edge is seen whole.
-	out := &tail{keep: int(c.room) + 16<<10}
+	out := &tail{keep: int(roomOf(call)) + 16<<10}
 	cmd := exec.CommandContext(ctx, c.path, args...) //nolint:gosec // the program is the host's, and expand checks the values
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, out, out
 	cmd.WaitDelay = time.Second // for a child that keeps the output open
@@ -153,7 +148,7 @@ func (c *command) run(ctx context.Context, call toolgate.Call) (any, error) {
 		hint := "The program was killed before it finished. Its output ended: " + lastBytes(text, 500)
 		return nil, errors.Join(&toolgate.ToolError{Hint: hint, OutcomeUnknown: true}, ctx.Err(), err)
 	}
-	return fit(c.room, len(text), func(n int) commandResult {
+	result := fit(roomOf(call)-failureEnvelope, len(text), func(n int) commandResult {
 		result := commandResult{ExitCode: cmd.ProcessState.ExitCode(), Output: lastBytes(text, n)}
 		if !cmd.ProcessState.Exited() {
 			result.Killed = cmd.ProcessState.String()
@@ -162,8 +157,15 @@ func (c *command) run(ctx context.Context, call toolgate.Call) (any, error) {
 			result.Written = out.written
 		}
 		return result
-	}), nil
+	})
+	if !cmd.ProcessState.Success() {
+		return nil, &toolgate.ToolError{Hint: "The program did not succeed.", Result: result}
+	}
+	return result, nil
 }
+
+// failureEnvelope is room for the code and hint that go with a failed program's result.
+const failureEnvelope = 64
 
 func lastBytes(text string, n int) string { return text[runeStart(text, max(0, len(text)-n)):] }
 

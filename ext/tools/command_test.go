@@ -133,6 +133,7 @@ func TestCommandOutput(t *testing.T) {
 	}{
 		"both streams":  {script: "echo a; echo b >&2; exit 3", suffix: "a\nb\n", exit: 3},
 		"signal":        {script: "kill -9 $$", exit: -1, killed: "signal: killed"},
+		"long, failed":  {script: "yes | head -n 50000; exit 1", suffix: "y\n", exit: 1, written: 100_000},
 		"not UTF-8":     {script: `printf 'a\377'`, suffix: "a\uFFFD"},
 		"long":          {script: "yes 世界 | head -n 100000; echo end", suffix: "世界\nend\n", written: 700_004},
 		"all escaped":   {script: "head -c 10000 /dev/zero; echo end", suffix: "\x00end\n", written: 10_004},
@@ -140,7 +141,9 @@ func TestCommandOutput(t *testing.T) {
 		"secret masked": {script: "yes " + token + " | head -n 1000", suffix: "secret masked]\n", written: 41_000},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := call(t, waived(t, command(t, script(c.script))), "run", object{}).ok(t).Result
+			reply := call(t, waived(t, command(t, script(c.script))), "run", object{})
+			assert.Equal(t, map[bool]toolgate.Code{true: toolgate.CodeOK, false: toolgate.CodeToolFailed}[c.exit == 0], reply.code)
+			r := reply.Result
 			assert.True(t, strings.HasSuffix(r.Output, c.suffix), r.Output)
 			assert.NotContains(t, r.Output, token[len(token)-4:])
 			assert.Equal(t, []any{c.exit, c.killed, c.written}, []any{r.ExitCode, r.Killed, r.Written})

@@ -32,10 +32,9 @@ type FetchConfig struct {
 	// RawHTML returns a page's markup, in place of its text and links.
 	RawHTML bool
 
-	Redirects   int           // followed in one call; default 5, negative for none
-	Timeout     time.Duration // of a call, with its redirects and body; default 20 seconds
-	MaxBytes    int           // of a body once decompressed; default 4 MiB, at most 32 MiB
-	ResultBytes int           // the gate's [toolgate.Limits.ResultBytes]; default 16 KiB
+	Redirects int           // followed in one call; default 5, negative for none
+	Timeout   time.Duration // of a call, with its redirects and body; default 20 seconds
+	MaxBytes  int           // of a body once decompressed; default 4 MiB, at most 32 MiB
 
 	// RootCAs defaults to the system's.
 	RootCAs *x509.CertPool
@@ -62,7 +61,6 @@ type fetcher struct {
 	FetchConfig
 	guard  *guard
 	client *http.Client
-	room   room
 }
 
 // Fetch returns the tool "fetch", which GETs a URL and returns its text as
@@ -72,16 +70,15 @@ type fetcher struct {
 // needs approval or a waiver, and the URL is its target.
 func Fetch(c FetchConfig) (toolgate.Tool, error) {
 	c.Redirects, c.Timeout, c.MaxBytes = cmp.Or(c.Redirects, 5), cmp.Or(c.Timeout, 20*time.Second), cmp.Or(c.MaxBytes, 4<<20)
-	guard, guardErr := newGuard(c)
-	room, err := newRoom(c.ResultBytes)
+	guard, err := newGuard(c)
 	if c.Timeout < 0 || c.MaxBytes < 0 || c.MaxBytes > largestText {
-		err = errors.New("a limit is out of range: Timeout must be positive, and MaxBytes at most 32 MiB")
+		err = errors.Join(err, errors.New("a limit is out of range: Timeout must be positive, and MaxBytes at most 32 MiB"))
 	}
-	if err := errors.Join(guardErr, err); err != nil {
+	if err != nil {
 		return toolgate.Tool{}, fmt.Errorf("tools: Fetch: %w", err)
 	}
 
-	f := &fetcher{FetchConfig: c, guard: guard, room: room}
+	f := &fetcher{FetchConfig: c, guard: guard}
 	f.client = &http.Client{
 		CheckRedirect: f.redirect,
 		Transport: &http.Transport{
@@ -140,7 +137,7 @@ func (f *fetcher) redirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func (f *fetcher) fetch(ctx context.Context, _ toolgate.Call, in fetchArgs) (fetchResult, error) {
+func (f *fetcher) fetch(ctx context.Context, call toolgate.Call, in fetchArgs) (fetchResult, error) {
 	u, err := f.parse(in.URL)
 	if err != nil {
 		return fetchResult{}, err
@@ -159,18 +156,18 @@ func (f *fetcher) fetch(ctx context.Context, _ toolgate.Call, in fetchArgs) (fet
 	defer resp.Body.Close()
 
 	text, mediaType, err := f.read(resp)
-	if err != nil {
+	if err = cmp.Or(err, ctx.Err()); err != nil { // a server that is hung up on may end its body as if it were whole
 		return fetchResult{}, explainFetch(err)
 	}
 	text = shown(text)
 	result := fetchResult{Status: resp.StatusCode, ContentType: mediaType}
-	if final := resp.Request.URL.String(); final != u.String() && len(final) <= int(f.room)/4 {
+	if final := resp.Request.URL.String(); final != u.String() && len(final) <= int(roomOf(call))/4 {
 		result.URL = final
 	}
 	if err := checkOffset(in.Offset, len(text)); err != nil {
 		return fetchResult{}, err
 	}
-	return fit(f.room, len(text), func(n int) fetchResult {
+	return fit(roomOf(call), len(text), func(n int) fetchResult {
 		result.piece = cutPiece(text, in.Offset, n)
 		return result
 	}), nil

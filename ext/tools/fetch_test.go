@@ -340,7 +340,6 @@ func TestFetchConfig(t *testing.T) {
 		"no Hosts":       {},
 		"invalid prefix": {Hosts: one, AllowAddresses: []netip.Prefix{{}}},
 		"MaxBytes":       {Hosts: one, MaxBytes: -1},
-		"ResultBytes":    {Hosts: one, ResultBytes: 10},
 	} {
 		_, err := tools.Fetch(c)
 		assert.ErrorContains(t, err, want)

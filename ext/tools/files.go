@@ -27,13 +27,11 @@ type FilesConfig struct {
 	// credentials or code that runs by itself.
 	AllowHidden []string
 
-	MaxBytes    int // of a file that is read or written; default 8 MiB, at most 32 MiB
-	ResultBytes int // the gate's [toolgate.Limits.ResultBytes]; default 16 KiB
+	MaxBytes int // of a file that is read or written; default 8 MiB, at most 32 MiB
 }
 
 type folder struct {
 	FilesConfig
-	room room
 }
 
 // Files returns tools for the text files beneath one folder: read_file and
@@ -91,9 +89,6 @@ func newFolder(c FilesConfig) (f *folder, err error) {
 	}
 	c.MaxBytes, c.AllowHidden = cmp.Or(c.MaxBytes, 8<<20), slices.Clone(c.AllowHidden)
 	f = &folder{FilesConfig: c}
-	if f.room, err = newRoom(c.ResultBytes); err != nil {
-		return nil, err
-	}
 	if f.Dir, err = filepath.Abs(c.Dir); err != nil {
 		return nil, err
 	}
@@ -110,7 +105,7 @@ type readArgs struct {
 	Line   int    `json:"line,omitempty" jsonschema:"The line to start at, if there is no offset" minimum:"0"`
 }
 
-func (f *folder) read(_ context.Context, _ toolgate.Call, in readArgs) (piece, error) {
+func (f *folder) read(_ context.Context, call toolgate.Call, in readArgs) (piece, error) {
 	doc, err := f.load(in.Path)
 	if err != nil {
 		return piece{}, explainFile(err)
@@ -132,11 +127,11 @@ func (f *folder) read(_ context.Context, _ toolgate.Call, in readArgs) (piece, e
 	if err := checkOffset(in.Offset, len(text)); err != nil {
 		return piece{}, err
 	}
-	return f.piece(text, in.Offset), nil
+	return roomOf(call).piece(text, in.Offset), nil
 }
 
-func (f *folder) piece(text string, offset int) piece {
-	return fit(f.room, len(text), func(n int) piece { return cutPiece(text, offset, n) })
+func (r room) piece(text string, offset int) piece {
+	return fit(r, len(text), func(n int) piece { return cutPiece(text, offset, n) })
 }
 
 type listArgs struct {
@@ -155,7 +150,7 @@ type entry struct {
 	Size int64  `json:"size,omitempty"`
 }
 
-func (f *folder) list(_ context.Context, _ toolgate.Call, in listArgs) (listing, error) {
+func (f *folder) list(_ context.Context, call toolgate.Call, in listArgs) (listing, error) {
 	dir, names, err := f.names(cmp.Or(in.Path, "."))
 	if err != nil {
 		return listing{}, explainFile(err)
@@ -178,7 +173,7 @@ func (f *folder) list(_ context.Context, _ toolgate.Call, in listArgs) (listing,
 			entries[i].Type = "link"
 		}
 	}
-	return fit(f.room, len(entries), func(n int) listing {
+	return fit(roomOf(call), len(entries), func(n int) listing {
 		if n == len(names) {
 			return listing{Entries: entries}
 		}

@@ -22,7 +22,7 @@ const (
 type change interface {
 	path() string
 	// places returns what is to be replaced in doc's text.
-	places(f *folder, doc document) ([]udiff.Edit, error)
+	places(f *folder, r room, doc document) ([]udiff.Edit, error)
 }
 
 // A plan is a change worked out. Preview and handler make the same one.
@@ -47,16 +47,16 @@ func changeTool[C change](f *folder, t toolgate.Tool) toolgate.Tool {
 		if err := call.Args.Decode(&c); err != nil {
 			return toolgate.Preview{}, err
 		}
-		p, err := f.plan(c)
+		p, err := f.plan(c, roomOf(call))
 		if err != nil {
 			return toolgate.Preview{}, explainFile(err)
 		}
 		return p.preview(c.path())
 	}
-	return toolgate.NewTool(t, func(ctx context.Context, _ toolgate.Call, c C) (changeResult, error) {
+	return toolgate.NewTool(t, func(ctx context.Context, call toolgate.Call, c C) (changeResult, error) {
 		changing.Lock()
 		defer changing.Unlock()
-		p, err := f.plan(c)
+		p, err := f.plan(c, roomOf(call))
 		if err == nil {
 			err = f.save(ctx, c.path(), p.data, p.old.info)
 		}
@@ -64,7 +64,7 @@ func changeTool[C change](f *folder, t toolgate.Tool) toolgate.Tool {
 	})
 }
 
-func (f *folder) plan(c change) (p plan, err error) {
+func (f *folder) plan(c change, r room) (p plan, err error) {
 	switch p.old, err = f.load(c.path()); {
 	case errors.Is(err, fs.ErrNotExist):
 		p.old = document{encoding: unicode.UTF8}
@@ -73,7 +73,7 @@ func (f *folder) plan(c change) (p plan, err error) {
 	case p.old.info.Mode()&0o200 == 0: // a rename would not ask
 		return plan{}, refuse("The file is read-only.")
 	}
-	if p.places, err = c.places(f, p.old); err != nil {
+	if p.places, err = c.places(f, r, p.old); err != nil {
 		return plan{}, err
 	}
 	udiff.SortEdits(p.places)
@@ -133,8 +133,8 @@ func (w writeArgs) path() string { return w.Path }
 
 // places replaces only a text that one read shows in full. A model that has
 // seen part of a file would drop the rest.
-func (w writeArgs) places(f *folder, doc document) ([]udiff.Edit, error) {
-	if f.piece(doc.text, 0).NextOffset != 0 || shown(doc.text) != doc.text {
+func (w writeArgs) places(f *folder, r room, doc document) ([]udiff.Edit, error) {
+	if r.piece(doc.text, 0).NextOffset != 0 || shown(doc.text) != doc.text {
 		return nil, refuse("The file is too long to read at once, or holds text that is masked. Change it with %sedit_file.", f.Prefix)
 	}
 	if doc.encoding != unicode.UTF8 {
@@ -154,7 +154,7 @@ type editArgs struct {
 
 func (e editArgs) path() string { return e.Path }
 
-func (e editArgs) places(f *folder, doc document) ([]udiff.Edit, error) {
+func (e editArgs) places(f *folder, r room, doc document) ([]udiff.Edit, error) {
 	if doc.info == nil {
 		return nil, fs.ErrNotExist
 	}

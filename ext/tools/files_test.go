@@ -173,6 +173,14 @@ func TestFilesThatAreNotShownWhole(t *testing.T) {
 	call(t, chat, "read_file", object{"path": "lines", "offset": 1 << 30}).refused(t, "past the end")
 }
 
+func TestFilesFollowTheSessionsResultLimit(t *testing.T) {
+	_, all := folder(t, tools.FilesConfig{}, map[string]string{"notes.txt": strings.Repeat("line\n", 1000)})
+	chat := waived(t, all...)
+	chat.Session.Limits.ResultBytes = 2048
+	assert.NotZero(t, call(t, chat, "read_file", object{"path": "notes.txt"}).ok(t).Result.NextOffset)
+	call(t, chat, "write_file", object{"path": "notes.txt", "content": "line\n"}).refused(t, "too long to read at once")
+}
+
 func TestFilesLongList(t *testing.T) {
 	files, want := map[string]string{}, []string{}
 	for i := range 600 {

@@ -32,7 +32,7 @@ func FuzzPieces(f *testing.F) {
 		text := shown(strings.Repeat(unit, 1+3000/(len(unit)+1)))
 		var joined strings.Builder
 		for offset := 0; joined.Len() < len(text); {
-			p := (&folder{room: 1 << 10}).piece(text, offset)
+			p := room(1<<10).piece(text, offset)
 			require.NotEmpty(t, p.Text)
 			require.Less(t, len(shown(p.Text)), 1<<10)
 			joined.WriteString(p.Text)

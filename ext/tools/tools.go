@@ -46,11 +46,8 @@ func shown(text string) string {
 // A room is how many bytes a result can have before the gate cuts it.
 type room int
 
-func newRoom(resultBytes int) (room, error) {
-	if resultBytes != 0 && resultBytes < 1<<10 {
-		return 0, fmt.Errorf("ResultBytes is %d: make it 1024 or more, or zero for the default", resultBytes)
-	}
-	return room(cmp.Or(resultBytes, shape.DefaultLimit)), nil
+func roomOf(call toolgate.Call) room {
+	return room(max(cmp.Or(call.ResultBytes, shape.DefaultLimit), shape.MinLimit))
 }
 
 // fit returns result(n) for n as given or, if the gate would cut that, for a smaller n.

@@ -34,7 +34,7 @@ var hints = map[string]string{
 	Expired:            "This call did not run: its approval expired.",
 	Cancelled:          "This call was cancelled and had no effect.",
 	LoopDetected:       "This call keeps giving the same result. Do something else, or answer with what you have.",
-	DuplicateCall:      "An identical call has already succeeded, so this one did not run.",
+	DuplicateCall:      "An identical call has already run, so this one did not.",
 	BudgetExceeded:     "The budget for this request is spent. This call did not run.",
 	Halted:             "An operator has stopped this work. Do not retry.",
 	Timeout:            "The tool took too long and was stopped.",

@@ -68,7 +68,7 @@ func (t *Turn) conclude(c *Call, o Outcome) {
 		t.keepResult(c.Args, o.Content)
 	}
 	switch {
-	case o.Code == code.ToolFailed:
+	case o.Code == code.ToolFailed && !o.Finished:
 		t.refund(c.Charges)
 		if c.Changes {
 			m.RetryKey = c.Key

@@ -82,6 +82,7 @@ type Verdict struct {
 // An Outcome is how a handler ended.
 type Outcome struct {
 	Code, Content string
+	Finished      bool  // it failed, but only after doing its work
 	Spoke         bool  // Content holds text from the tool
 	Stop          *Stop // the halt that interrupted it
 }
