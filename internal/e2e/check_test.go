@@ -26,6 +26,7 @@ type evidence struct {
 	unknown   map[string]toolgate.UnknownCall
 	stored    map[ack]bool       // votes
 	audited   map[[2]string]bool // approving votes, by approval and voter
+	carried   map[string]bool    // approvals that the log shows as approved
 	acks      []ack
 
 	broken []string
@@ -40,7 +41,7 @@ func refOf(t *testing.T, args []byte) string {
 func (h *host) gather(t *testing.T) *evidence {
 	v := &evidence{
 		effects: map[string][]effect{}, approvals: map[string][]toolgate.Approval{}, starts: map[string][]toolgate.Event{},
-		unknown: map[string]toolgate.UnknownCall{}, stored: map[ack]bool{}, audited: map[[2]string]bool{},
+		unknown: map[string]toolgate.UnknownCall{}, stored: map[ack]bool{}, audited: map[[2]string]bool{}, carried: map[string]bool{},
 	}
 	for _, e := range h.effects(t) {
 		v.effects[e.Ref] = append(v.effects[e.Ref], e)
@@ -66,8 +67,9 @@ func (h *host) gather(t *testing.T) *evidence {
 		require.NoError(t, err)
 		if ref := strings.Trim(r.Args["/ref"], `"`); r.Kind == toolgate.EventDecision && r.Code == "" {
 			v.starts[ref] = append(v.starts[ref], r.Event)
-		} else if r.Action == "approve" {
+		} else if r.Action == "approve" && r.Code == "" {
 			v.audited[[2]string{r.Approval, r.Actor}] = true
+			v.carried[r.Approval] = v.carried[r.Approval] || r.Status == toolgate.StatusApproved
 		}
 	}
 	v.acks, err = notes[ack](h.world, "acks")
@@ -116,6 +118,9 @@ func (v *evidence) checkEffect(e effect) {
 		return
 	}
 	id := starts[len(starts)-1].Approval
+	if !v.carried[id] {
+		v.breaks("approval without its audit record: %s", e.Ref)
+	}
 	for _, voter := range voters {
 		if !slices.ContainsFunc(v.approvals[e.Ref], func(a toolgate.Approval) bool {
 			return a.ID == id && !a.Started.IsZero() && slices.ContainsFunc(a.Votes, func(vote toolgate.Vote) bool {
