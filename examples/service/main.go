@@ -169,7 +169,7 @@ func audit(dir string) error {
 		switch {
 		case err != nil:
 			return err
-		case r.Kind == toolgate.EventAdmin:
+		case r.Kind == toolgate.EventAdmin && r.Code == "":
 			fmt.Printf("%s %s by %q\n", r.Action, r.Tool, r.Actor)
 		case r.Kind == toolgate.EventDecision && r.Code == "":
 			fmt.Println("start", r.Tool)
