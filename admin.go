@@ -284,6 +284,9 @@ func (a *Admin) Prune(ctx context.Context, retention time.Duration) (int, error)
 	if retention <= 0 {
 		return 0, errors.New("toolgate: the retention time must be positive")
 	}
+	if err := a.audit(ctx, &Event{Kind: EventAdmin, Action: "prune"}); err != nil {
+		return 0, err
+	}
 	pruned, _, err := a.ledger.Prune(ctx, retention)
 	return pruned, err
 }

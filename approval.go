@@ -34,7 +34,7 @@ type Approval struct {
 	CallID      string          `json:"call_id"`
 	Tool        string          `json:"tool"`
 	Description string          `json:"description,omitempty"`
-	Risk        Risk            `json:"risk"`
+	Risk        string          `json:"risk"` // as [Risk.String] gives it
 	External    bool            `json:"external,omitempty"`
 	Args        json.RawMessage `json:"args"` // canonical, with Secret ones masked
 	Repairs     []string        `json:"repairs,omitempty"`
@@ -216,7 +216,7 @@ func (w *work) foresee(ctx context.Context, from int) error {
 }
 
 func (c *call) describe(a *ledger.Approval) {
-	a.Description, a.Risk, a.External = c.tool.Description, uint8(c.tool.Risk), c.tool.External
+	a.Description, a.Risk, a.External = c.tool.Description, c.tool.Risk.String(), c.tool.External
 	a.UntrustedFrom, a.Unsourced = c.request.UntrustedFrom, c.request.Unsourced
 }
 
@@ -270,7 +270,7 @@ func approvalOf(a ledger.Approval) Approval {
 	approval := Approval{
 		ID: a.ID, Digest: a.Digest, Status: Status(a.Status),
 		Session: a.Session.ID, Tenant: a.Session.Tenant, Agent: a.Session.Agent, User: a.Session.User,
-		CallID: a.CallID, Tool: a.Tool, Description: a.Description, Risk: Risk(a.Risk), External: a.External,
+		CallID: a.CallID, Tool: a.Tool, Description: a.Description, Risk: a.Risk, External: a.External,
 		Args: json.RawMessage(a.Args), Repairs: slices.Clone(a.Repairs), Preview: Preview(a.Preview),
 		Rule: a.Rule, Why: a.Why, UntrustedFrom: a.UntrustedFrom, Unsourced: a.Unsourced,
 		Stages: stagesOf(a.Terms), Created: a.Created, Expires: a.Expires, Started: a.Started, Outcome: Code(a.Outcome),

@@ -58,8 +58,9 @@ type Event struct {
 
 	CallID string `json:"call_id,omitempty"`
 	Tool   string `json:"tool,omitempty"`
-	// Risk is the tool's, as a string. It is empty if the tool is not registered.
-	Risk string `json:"risk,omitempty"`
+	// Risk and External are the tool's, in a decision. Risk is empty if the tool is not registered.
+	Risk     string `json:"risk,omitempty"`
+	External bool   `json:"external,omitempty"`
 	// Digest is equal for identical calls. It is keyed, so that it cannot be
 	// used to test guesses at the arguments.
 	Digest  string            `json:"digest,omitempty"`
@@ -108,6 +109,9 @@ func (a slogAuditor) Audit(ctx context.Context, e Event) error {
 		if a.value != "" {
 			attrs = append(attrs, slog.String(a.key, a.value))
 		}
+	}
+	if e.External {
+		attrs = append(attrs, slog.Bool("external", true))
 	}
 	if len(e.Args) > 0 {
 		attrs = append(attrs, slog.Any("args", e.Args))
@@ -235,7 +239,7 @@ func (w *work) event(kind EventKind, c *call, code Code) Event {
 		e.Decision = Deny.String()
 	}
 	if c.tool != nil {
-		e.Risk, e.Args = c.tool.Risk.String(), c.loggable()
+		e.Risk, e.External, e.Args = c.tool.Risk.String(), c.tool.External, c.loggable()
 	}
 	return e
 }

@@ -76,7 +76,7 @@ func TestOnlyLoggableArgumentsAreAudited(t *testing.T) {
 }
 
 func TestSlogAuditorLogsEveryField(t *testing.T) {
-	e := toolgate.Event{Time: time.Unix(1, 0).UTC(), Args: map[string]string{"/a": "1"}, Repairs: []string{"r"}, Duration: 2, Tokens: 3}
+	e := toolgate.Event{Time: time.Unix(1, 0).UTC(), Args: map[string]string{"/a": "1"}, Repairs: []string{"r"}, Duration: 2, Tokens: 3, External: true}
 	for field, value := range reflect.ValueOf(&e).Elem().Fields() {
 		if value.Kind() == reflect.String {
 			value.SetString(field.Name + "\n\x1b")

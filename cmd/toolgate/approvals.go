@@ -23,14 +23,6 @@ func (a *app) approvalsCommand() *cobra.Command {
 		a.listCommand(), a.showCommand(), a.approveCommand(), a.rejectCommand(), a.revokeCommand())
 }
 
-// An approvalJSON is an Approval with its risk in words.
-type approvalJSON struct {
-	toolgate.Approval
-	Risk string `json:"risk"`
-}
-
-func approvalView(a toolgate.Approval) approvalJSON { return approvalJSON{a, a.Risk.String()} }
-
 var statuses = []string{"pending", "approved", "rejected", "expired", "withdrawn", "all"}
 
 func (a *app) listCommand() *cobra.Command {
@@ -62,7 +54,7 @@ func (a *app) listCommand() *cobra.Command {
 	flags.StringVar(&q.Agent, "agent", "", "only those of this `agent`")
 	flags.IntVar(&limit, "limit", 100, "the most to list")
 	return a.operates(cmd, needsTenant, func(ctx context.Context, o *operator, _ []string) error {
-		found := []approvalJSON{}
+		found := []toolgate.Approval{}
 		for q.Viewer = o.who; len(found) < limit; {
 			q.Limit = limit - len(found)
 			page, next, err := o.Approvals(ctx, q)
@@ -70,7 +62,7 @@ func (a *app) listCommand() *cobra.Command {
 				return err
 			}
 			for _, approval := range page {
-				found = append(found, approvalView(approval))
+				found = append(found, approval)
 			}
 			if q.After = next; next == "" {
 				break
@@ -86,7 +78,7 @@ func (a *app) listCommand() *cobra.Command {
 			}
 			t := table{{"ID", "STATUS", "VOTES", "LEFT", "USER", "TOOL", "WHAT"}}
 			for _, v := range found {
-				t.row(v.ID, string(v.Status), tally(v.Approval), timeLeft(v.Approval), v.User, v.Tool, args.Clip(cmp.Or(v.Preview.Summary, string(v.Args)), 80))
+				t.row(v.ID, string(v.Status), tally(v), timeLeft(v.Approval), v.User, v.Tool, args.Clip(cmp.Or(v.Preview.Summary, string(v.Args)), 80))
 			}
 			a.out.table(t)
 		})
@@ -130,7 +122,7 @@ func (a *app) showCommand() *cobra.Command {
 		if len(found) == 0 || ids[0] == "" {
 			return failf(exitNotFound, "there is no approval %q %s", ids[0], o.inTenant())
 		}
-		return a.report(approvalView(found[0]), func() { a.out.approval(found[0]) })
+		return a.report(found[0], func() { a.out.approval(found[0]) })
 	})
 }
 
@@ -138,7 +130,7 @@ func (p *printer) approval(a toolgate.Approval) {
 	var t table
 	t.field("Approval", a.ID)
 	t.field("Status", string(a.Status))
-	t.field("Tool", fmt.Sprintf("%s (%s)", a.Tool, traits(a.Risk.String(), a.External)))
+	t.field("Tool", fmt.Sprintf("%s (%s)", a.Tool, traits(a.Risk, a.External)))
 	t.field("Description", args.Clip(a.Description, 200))
 	t.field("Summary", a.Preview.Summary)
 	t.field("Target", a.Preview.Target)
@@ -233,7 +225,7 @@ func (a *app) votes(cmd *cobra.Command, v *toolgate.Vote, cast castFunc) *cobra.
 		case err != nil:
 			return err
 		}
-		return a.report(approvalView(decided), func() {
+		return a.report(decided, func() {
 			if decided.Status == toolgate.StatusPending {
 				a.out.line("Your vote counts. The call to %s has %s, and still waits.", decided.Tool, tally(decided))
 				return

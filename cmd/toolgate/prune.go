@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/toolgate/toolgate"
 )
 
 func (a *app) pruneCommand() *cobra.Command {
@@ -24,9 +22,6 @@ approvals. A session that waits for people, or has an unsettled call, is kept.`,
 	cmd.Flags().Var(&idle, "older-than", "how long a session must have been idle, such as 12h or 30d (required)")
 	required(cmd, "older-than")
 	return a.operates(cmd, needsActor, func(ctx context.Context, o *operator, _ []string) error {
-		if err := o.Audit(ctx, toolgate.Event{Time: time.Now(), Kind: toolgate.EventAdmin, Action: "prune", Actor: o.who.ID}); err != nil {
-			return err
-		}
 		n, err := o.Prune(ctx, time.Duration(idle))
 		if err != nil {
 			return fmt.Errorf("after %s: %w", count(n, "session"), err)

@@ -34,7 +34,7 @@ const (
 type Config struct {
 	// Key has at least 16 bytes. With it, nobody who lacks it can make a chain
 	// that verifies. Without, anyone who can write the files can, and only
-	// heads that are kept elsewhere show it. Use one key for a directory.
+	// heads that are kept elsewhere show it. A directory has one key.
 	Key []byte
 	// FileBytes is the size after which a new file is begun. The default is 64 MiB.
 	FileBytes int64
@@ -78,12 +78,33 @@ func Open(dir string, c Config) (*Log, error) {
 	if dir, err = prepareDir(dir); err != nil {
 		return nil, fmt.Errorf("auditlog: the log needs a directory that it can write: %w", err)
 	}
+	if key, ok := keyOf(dir); ok && key != sealer.key {
+		return nil, errors.New("auditlog: the log has another key, or one of the two has none, and would never verify again: " +
+			"give the log's own key, or a new directory")
+	}
 	var nonce [5]byte
 	rand.Read(nonce[:])
 	return &Log{
 		dir: dir, chain: time.Now().UTC().Format("20060102-150405-") + hex.EncodeToString(nonce[:]),
 		fileBytes: cmp.Or(c.FileBytes, 64<<20), sealer: sealer, create: createFile,
 	}, nil
+}
+
+// keyOf returns the key fingerprint of the oldest chain that can be read. A
+// damaged log is for Verify to report, and must not keep a new chain from starting.
+func keyOf(dir string) (string, bool) {
+	chains, _ := listChains(dir)
+	for _, c := range chains {
+		r, err := openReader(dir, c.parts[0].name)
+		if err != nil {
+			continue
+		}
+		e, err := r.next()
+		if r.close(); err == nil && e.File != nil {
+			return e.File.Key, true
+		}
+	}
+	return "", false
 }
 
 // prepareDir finds out at the start, not at the first call, whether dir takes
@@ -104,7 +125,7 @@ func prepareDir(dir string) (string, error) {
 	return dir, cmp.Or(probe.Close(), os.Remove(probe.Name()))
 }
 
-// Audit appends e. The start of a change or of an approved call, and every
+// Audit appends e. The start of a change or of an external or approved call, and every
 // action of a person, is on the disk when it returns; callers that wait
 // together share one sync. Other records are in the file when it returns, and
 // on the disk within about a second.
@@ -129,7 +150,7 @@ func mayLag(e *toolgate.Event) bool {
 	case toolgate.EventTurn, toolgate.EventOutcome:
 		return true
 	case toolgate.EventDecision:
-		return e.Code != "" || e.Risk == toolgate.Read.String() && e.Approval == ""
+		return e.Code != "" || e.Risk == toolgate.Read.String() && !e.External && e.Approval == ""
 	}
 	return false
 }

@@ -52,6 +52,7 @@ func TestWhichRecordsWaitForTheDisk(t *testing.T) {
 		{"an approved read starts", toolgate.Event{Kind: toolgate.EventDecision, Risk: "read", Approval: "a"}, true},
 		{"a vote", toolgate.Event{Kind: toolgate.EventAdmin, Action: "approve"}, true},
 		{"an unknown kind", toolgate.Event{Kind: "other"}, true},
+		{"an external read starts", toolgate.Event{Kind: toolgate.EventDecision, Risk: "read", External: true}, true},
 		{"a read starts", toolgate.Event{Kind: toolgate.EventDecision, Risk: "read"}, false},
 		{"a refusal", toolgate.Event{Kind: toolgate.EventDecision, Risk: "write", Code: toolgate.CodeDeniedByPolicy}, false},
 		{"an outcome", toolgate.Event{Kind: toolgate.EventOutcome}, false},
@@ -320,4 +321,19 @@ func TestRecordsAreMergedByTime(t *testing.T) {
 		}
 		assert.ErrorContains(t, last, name+":3: the line is not a record")
 	})
+}
+
+func TestOpenRefusesAKeyThatWouldSpoilTheLog(t *testing.T) {
+	keys := [][]byte{nil, []byte("0123456789abcdef"), []byte("fedcba9876543210")}
+	for i, own := range keys {
+		dir := t.TempDir()
+		l, err := Open(dir, Config{Key: own})
+		require.NoError(t, err)
+		require.NoError(t, l.Audit(t.Context(), toolgate.Event{Kind: toolgate.EventAdmin}))
+		require.NoError(t, l.Close())
+		for j, key := range keys {
+			_, err := Open(dir, Config{Key: key})
+			assert.Equal(t, i == j, err == nil, "key %d on a log with key %d: %v", j, i, err)
+		}
+	}
 }

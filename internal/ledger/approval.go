@@ -41,7 +41,7 @@ type Approval struct {
 
 	Tool        string   `json:"tool"`
 	Description string   `json:"description,omitempty"`
-	Risk        uint8    `json:"risk"`
+	Risk        string   `json:"risk"`
 	External    bool     `json:"external,omitempty"`
 	CallID      string   `json:"call_id"`
 	CallDigest  string   `json:"call_digest"`
