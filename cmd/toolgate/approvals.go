@@ -78,7 +78,7 @@ func (a *app) listCommand() *cobra.Command {
 			}
 			t := table{{"ID", "STATUS", "VOTES", "LEFT", "USER", "TOOL", "WHAT"}}
 			for _, v := range found {
-				t.row(v.ID, string(v.Status), tally(v), timeLeft(v.Approval), v.User, v.Tool, args.Clip(cmp.Or(v.Preview.Summary, string(v.Args)), 80))
+				t.row(v.ID, string(v.Status), tally(v), timeLeft(v), v.User, v.Tool, args.Clip(cmp.Or(v.Preview.Summary, string(v.Args)), 80))
 			}
 			a.out.table(t)
 		})

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate/internal/pgtest"
-	"github.com/toolgate/toolgate/internal/sqlstore/sqlbench"
 	"github.com/toolgate/toolgate/store"
 	"github.com/toolgate/toolgate/store/postgres"
 	"github.com/toolgate/toolgate/store/storetest"
@@ -50,15 +49,3 @@ func TestContractOnHostPool(t *testing.T) {
 		return s
 	})
 }
-
-func BenchmarkWaivedWrite(b *testing.B) {
-	dsn := pgtest.DSN(b)
-	pgtest.Exec(b, dsn, "CREATE TABLE bare (id bigserial PRIMARY KEY, value bytea)")
-	pool := newPool(b, dsn)
-	sqlbench.WaivedWrite(b, open(b, dsn), func(value []byte) error {
-		_, err := pool.Exec(b.Context(), "INSERT INTO bare (value) VALUES ($1)", value)
-		return err
-	})
-}
-
-func BenchmarkList(b *testing.B) { sqlbench.List(b, open(b, pgtest.DSN(b))) }

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolgate/toolgate/internal/sqlstore/sqlbench"
 	"github.com/toolgate/toolgate/store"
 	"github.com/toolgate/toolgate/store/storetest"
 )
@@ -81,18 +80,3 @@ func TestUseAfterClose(t *testing.T) {
 	_, err = s.Commit(t.Context())
 	assert.ErrorContains(t, err, "closed")
 }
-
-func BenchmarkWaivedWrite(b *testing.B) {
-	s := open(b, newPath(b))
-	_, err := s.db.Exec("CREATE TABLE bare (id INTEGER PRIMARY KEY, value BLOB)")
-	require.NoError(b, err)
-	insert, err := s.writer.conn.PrepareContext(b.Context(), "INSERT INTO bare (value) VALUES (?)") // where the cache is warm
-	require.NoError(b, err)
-	defer insert.Close()
-	sqlbench.WaivedWrite(b, s, func(value []byte) error {
-		_, err := insert.Exec(value)
-		return err
-	})
-}
-
-func BenchmarkList(b *testing.B) { sqlbench.List(b, open(b, newPath(b))) }

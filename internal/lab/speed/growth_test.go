@@ -50,7 +50,7 @@ func BenchmarkFlat(b *testing.B) {
 
 // 1 MiB against 100 KiB.
 func BenchmarkSize(b *testing.B) {
-	text := func(size int) string { return strings.Repeat(result.Note+" ", size/len(result.Note))[:size] }
+	text := func(size int) string { return strings.Repeat(result.Note+" ", size/len(result.Note)+1)[:size] }
 	compare := func(name string, op func(size int) func(i int)) {
 		b.Run(name, func(b *testing.B) {
 			versus.Run(b, versus.Repeat("1MiB", 3, op(1<<20)), versus.Repeat("100KiB", 30, op(100<<10)))
