@@ -27,12 +27,12 @@ linters:
         - G104 # errcheck's job
         - G304 # opening the file that the caller names is the point
     testifylint:
-      disable: [require-error]
+      disable: [require-error, encoded-compare] # JSONEq rounds numbers and ignores the bytes
   exclusions:
     presets: [std-error-handling]
     rules:
       - path: _test\.go
-        linters: [gosec]
+        linters: [gosec, unparam]
 formatters:
   enable: [gofmt]
 issues:

@@ -108,7 +108,7 @@ func New(c Config) (*Gate, error) {
 		c.Store = store.NewMemory()
 	}
 	g := &Gate{trail: newTrail(c.Audit), config: c}
-	books := ledger.Config{Store: c.Store, Grace: c.Grace, Lost: g.trail.lost}
+	books := ledger.Config{Store: c.Store, Grace: c.Grace, Lost: g.lost}
 	if _, ok := c.Store.(*store.Memory); ok {
 		books.Retention = cmp.Or(c.Retention, 24*time.Hour)
 	}
@@ -140,7 +140,7 @@ func (g *Gate) SetPolicy(p *Policy) error {
 func (g *Gate) Tools(s Session) (tools []openai.Tool) {
 	policy := g.policy.Load()
 	for _, t := range g.config.Registry.sorted() {
-		if t.permits(policy, s.Subject) {
+		if t.permits(policy.forTool(t.Name), s.Subject) {
 			tools = append(tools, openai.Tool{Type: openai.ToolTypeFunction, Function: &openai.FunctionDefinition{
 				Name: t.Name, Description: t.Description, Parameters: slices.Clone(t.schema.JSON()),
 			}})
@@ -149,9 +149,7 @@ func (g *Gate) Tools(s Session) (tools []openai.Tool) {
 	return tools
 }
 
-func (t *tool) permits(p *Policy, sub Subject) bool {
-	return !t.HumanOnly && p.forTool(t.Name).grants(sub)
-}
+func (t *tool) permits(p *toolPolicy, sub Subject) bool { return !t.HumanOnly && p.grants(sub) }
 
 // Begin starts a prompt, with new budgets, and notes the system and user
 // messages as trusted sources of targets. A history that is the same up to its
@@ -219,6 +217,7 @@ type call struct {
 	args Args
 	read bool // args has been set
 
+	policy         *toolPolicy
 	request        Request
 	decision, rule string
 	standing       bool
@@ -387,7 +386,10 @@ func (w *work) follow(turn *ledger.Turn) {
 		if c.Call = &turn.Calls[i]; c.Code != "" && c.told == toldNothing {
 			c.told = toldAll // by whoever answered it
 		} else if c.Code == "" && c.Refusal.Code == "" {
-			c.use(w.config.Registry.lookup(c.Tool))
+			if c.tool == nil {
+				c.tool = w.config.Registry.lookup(c.Tool)
+			}
+			c.use(c.tool)
 		}
 	}
 }
@@ -424,7 +426,9 @@ func (w *work) vet(ctx context.Context, c *call) ledger.Refusal {
 		return barred
 	case c.tool == nil:
 		return cmp.Or(barred, ledger.Refusal{Code: string(CodeUnknownTool)})
-	case !c.tool.permits(w.policy, w.subject):
+	}
+	switch c.policy = w.policy.forTool(c.Tool); {
+	case !c.tool.permits(c.policy, w.subject):
 		// Not even a hint about its schema, nor its hook, is for this subject.
 		_, reason := Authorize(w.policy, c.tool.request(w.subject, Args{}))
 		return ledger.Refusal{Code: string(CodeDeniedByPolicy), Rule: reason.Rule}
@@ -449,7 +453,7 @@ func (w *work) vet(ctx context.Context, c *call) ledger.Refusal {
 }
 
 func (w *work) authorize(c *call) {
-	decision, reason := Authorize(w.policy, c.request)
+	decision, reason := w.policy.decide(c.policy, &c.request)
 	c.decision, c.rule, c.err = decision.String(), reason.Rule, reason.Err
 	switch decision {
 	case Allow:
@@ -460,7 +464,7 @@ func (w *work) authorize(c *call) {
 		return
 	}
 	c.Verdict.Timeout = c.tool.Timeout
-	for _, q := range w.policy.forTool(c.Tool).quotas {
+	for _, q := range c.policy.quotas {
 		c.Verdict.Quotas = append(c.Verdict.Quotas, q.share(&c.request))
 	}
 }

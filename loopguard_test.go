@@ -93,7 +93,8 @@ func TestALoopWithinOneReply(t *testing.T) {
 func TestARepeatedRefusalIsALoop(t *testing.T) {
 	for _, c := range []openai.ToolCall{hugeRefund, call("nope", "{"), call("get_order", "{{")} {
 		s := newShop(t).open()
-		assert.Equal(t, s.codes(c), s.codes(c))
+		first := s.codes(c)
+		assert.Equal(t, first, s.codes(c))
 		assert.Equal(t, []code{"loop_detected"}, s.codes(c))
 		require.NoError(t, s.Say("a new prompt starts afresh"))
 		assert.NotEqual(t, []code{"loop_detected"}, s.codes(c))

@@ -186,7 +186,10 @@ func Authorize(p *Policy, r Request) (Decision, Reason) {
 	if p == nil {
 		return Deny, Reason{Rule: "not-granted", Why: "there is no policy"}
 	}
-	t := p.forTool(r.Tool)
+	return p.decide(p.forTool(r.Tool), &r)
+}
+
+func (p *Policy) decide(t *toolPolicy, r *Request) (Decision, Reason) {
 	switch {
 	case r.HumanOnly:
 		return Deny, p.reason("human-only", "only a person may use this tool")
@@ -197,7 +200,7 @@ func Authorize(p *Policy, r Request) (Decision, Reason) {
 	var asks, waives, suspended *rule
 	var terms ledger.Terms
 	for _, rule := range t.rules {
-		switch match, err := rule.matches(&r); {
+		switch match, err := rule.matches(r); {
 		case err != nil:
 			reason := p.reason(rule.Name, fmt.Sprintf("rule %q failed: %v", rule.Name, err))
 			reason.Err = fmt.Errorf("toolgate: rule %q: %w", rule.Name, err)

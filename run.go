@@ -89,7 +89,7 @@ func (r *run) start(ctx context.Context) error {
 	switch {
 	case r.Client == nil:
 		return errors.New("toolgate: RunConfig.Client is required")
-	case len(r.Request.Tools) > 0 || len(r.Request.Functions) > 0:
+	case len(r.Request.Tools) > 0 || len(r.Request.Functions) > 0: //nolint:staticcheck // the host may have set it
 		return errors.New("toolgate: leave RunConfig.Request.Tools empty: Run offers the tools that the subject is granted")
 	case len(r.Messages) > 0:
 		if err := CheckHistory(r.Messages); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -61,8 +62,8 @@ func (tc Case) run(chat *Chat) error {
 		}
 	}
 	if got.Code != tc.Want || tc.Rule != "" && rule != tc.Rule {
-		return fmt.Errorf("got %s by rule %q, want %s by rule %q\nthe model is told: %s\nthe host is told: %v",
-			got.Code, rule, tc.Want, cmp.Or(tc.Rule, "any"), got.Content, got.Err)
+		return errors.Join(fmt.Errorf("got %s by rule %q, want %s by rule %q\nthe model is told: %s",
+			got.Code, rule, tc.Want, cmp.Or(tc.Rule, "any"), got.Content), got.Err)
 	}
 	return nil
 }

@@ -61,9 +61,7 @@ func (a *app) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for _, approval := range page {
-				found = append(found, approval)
-			}
+			found = append(found, page...)
 			if q.After = next; next == "" {
 				break
 			}

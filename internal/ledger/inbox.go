@@ -153,8 +153,11 @@ func (l *Ledger) resolve(ctx context.Context, tenant string, entries []entry) ([
 		keys[i] = approvalKey(tenant, string(e.record.Value))
 	}
 	records, err := l.Store.Get(ctx, keys...)
-	for i, r := range records {
-		entries[i].record = r
+	if err != nil {
+		return nil, err
 	}
-	return entries, err
+	for i := range entries {
+		entries[i].record = records[i]
+	}
+	return entries, nil
 }
