@@ -156,7 +156,7 @@ func (a *Admin) Wait(ctx context.Context, tenant, id string) (Approval, error) {
 		case err != nil:
 			return Approval{}, err
 		case len(found) == 0 || id == "":
-			return Approval{}, fmt.Errorf("%w: this tenant has no such approval", ErrNotFound)
+			return Approval{}, fmt.Errorf("%w: tenant %q has no such approval in this Store", ErrNotFound, tenant)
 		case found[0].Status != StatusPending:
 			return found[0], nil
 		}
@@ -168,9 +168,11 @@ func (a *Admin) Wait(ctx context.Context, tenant, id string) (Approval, error) {
 	}
 }
 
-// Ready returns the sessions, of all tenants, that [Gate.Resume] would move
-// on: their approvals are decided or expired, or their process died. Each has
-// the roles that it had then, and no Subject.Attrs: bring both up to date first.
+// Ready returns the sessions, of all tenants, that [Gate.Resume] or a
+// continued [Gate.Run] would move on: their approvals are decided or expired,
+// their process died, or their Run was continued and failed. It leaves out
+// those that are halted. Each has the roles that it had then, and no
+// Subject.Attrs: bring both up to date first.
 func (a *Admin) Ready(ctx context.Context) (sessions []Session, err error) {
 	ready, err := a.ledger.Ready(ctx)
 	for _, s := range ready {
@@ -281,8 +283,8 @@ func (a *Admin) Halts(ctx context.Context) (halts []Halt, err error) {
 // their approvals, and returns how many. A session that waits for people is
 // idle from when its approvals expire. One with an unsettled call is kept.
 func (a *Admin) Prune(ctx context.Context, retention time.Duration) (int, error) {
-	if retention <= 0 {
-		return 0, errors.New("toolgate: the retention time must be positive")
+	if retention == 0 || tooShort(retention) {
+		return 0, errors.New("toolgate: the retention time" + isTooShort)
 	}
 	if err := a.audit(ctx, &Event{Kind: EventAdmin, Action: "prune"}); err != nil {
 		return 0, err

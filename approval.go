@@ -25,10 +25,11 @@ type Approval struct {
 	Status Status `json:"status"`
 
 	// Who asks, and for whom.
-	Session string `json:"session"`
-	Tenant  string `json:"tenant"`
-	Agent   string `json:"agent"`
-	User    string `json:"user"`
+	Session string   `json:"session"`
+	Tenant  string   `json:"tenant"`
+	Agent   string   `json:"agent"`
+	User    string   `json:"user"`
+	Roles   []string `json:"roles"` // of the subject, at the time
 
 	// What will happen.
 	CallID      string          `json:"call_id"`
@@ -269,7 +270,7 @@ func approvalsOf(stored []ledger.Approval) (approvals []Approval) {
 func approvalOf(a ledger.Approval) Approval {
 	approval := Approval{
 		ID: a.ID, Digest: a.Digest, Status: Status(a.Status),
-		Session: a.Session.ID, Tenant: a.Session.Tenant, Agent: a.Session.Agent, User: a.Session.User,
+		Session: a.Session.ID, Tenant: a.Session.Tenant, Agent: a.Session.Agent, User: a.Session.User, Roles: slices.Clone(a.Session.Roles),
 		CallID: a.CallID, Tool: a.Tool, Description: a.Description, Risk: a.Risk, External: a.External,
 		Args: json.RawMessage(a.Args), Repairs: slices.Clone(a.Repairs), Preview: Preview(a.Preview),
 		Rule: a.Rule, Why: a.Why, UntrustedFrom: a.UntrustedFrom, Unsourced: a.Unsourced,

@@ -227,7 +227,7 @@ func (w *work) event(kind EventKind, c *call, code Code) Event {
 	e := newEvent(kind, &w.session)
 	e.Turn, e.CallID, e.Tool, e.Digest, e.Code = w.turn.Name, c.ID, c.Tool, c.Digest, code
 	if kind == EventOutcome {
-		e.Duration = c.took
+		e.Approval, e.Duration = c.Approval, c.took
 		return e
 	}
 	e.Decision, e.Rule, e.Policy = c.decision, cmp.Or(c.Rule, c.rule), w.policy.digest

@@ -163,6 +163,43 @@ func ExampleGate_Run() {
 	// Output: waiver "small" does not hold: read_invoice brought in untrusted text, and no trusted source has ["XX99"]
 }
 
+// continueAll is a worker's round: call it at start-up, after each vote, and now and then.
+func continueAll(ctx context.Context, gate *toolgate.Gate, admin *toolgate.Admin, client *openai.Client) error {
+	sessions, err := admin.Ready(ctx)
+	for _, session := range sessions {
+		// Bring session.Subject's Roles and Attrs up to date here.
+		transcript, runErr := gate.Run(ctx, session, toolgate.RunConfig{Client: client})
+		switch {
+		case runErr == nil:
+			fmt.Println(transcript.Answer) // deliver it, and keep transcript.Messages
+		case errors.Is(runErr, toolgate.ErrBusy), errors.Is(runErr, toolgate.ErrPaused): // another worker, or people, have it
+		default:
+			err = errors.Join(err, runErr) // if the fault may clear, the session will be ready again
+		}
+	}
+	return err
+}
+
+func ExampleAdmin_Ready() {
+	ctx, config := context.Background(), payConfig()
+	gate := must(toolgate.New(config))
+	admin := must(toolgate.NewAdmin(toolgate.AdminConfig{Store: config.Store, Audit: config.Audit}))
+	provider := gatetest.NewProvider(gatetest.DeepSeek, gatetest.Calls(gatetest.Call("pay", `{"iban":"DE02","cents":25000}`)), gatetest.Answer("Paid."))
+	defer provider.Close()
+	client := toolgate.NewClient(provider.Config(), toolgate.DeepSeek)
+
+	paused, _ := gate.Run(ctx, paySession, toolgate.RunConfig{Client: client, Request: openai.ChatCompletionRequest{
+		Model: "deepseek-flash", Messages: []openai.ChatCompletionMessage{{Role: "user", Content: "Pay 250 euros to DE02."}},
+	}})
+	person := toolgate.Approver{ID: "manager-1", Tenant: "acme", Roles: []string{"approver"}}
+	must(admin.Decide(ctx, paused.Pending[0].ID, toolgate.Vote{Approver: person, Approve: true, Digest: paused.Pending[0].Digest}))
+
+	if err := continueAll(ctx, gate, admin, client); err != nil {
+		panic(err)
+	}
+	// Output: Paid.
+}
+
 func ExampleLoopGuard() {
 	guard := toolgate.NewLoopGuard(toolgate.Limits{})
 	for guard.Turn(1, 500) == nil {

@@ -98,7 +98,9 @@ func New(c Config) (*Gate, error) {
 	switch {
 	case c.Registry == nil:
 		return nil, errors.New("toolgate: Config.Registry is required")
-	case c.Grace < 0 || c.Retention < 0 || slices.ContainsFunc(limits[:], func(n *int) bool { return *n < 0 }):
+	case tooShort(c.Grace) || tooShort(c.Retention):
+		return nil, errors.New("toolgate: Config.Grace or Retention" + isTooShort)
+	case slices.ContainsFunc(limits[:], func(n *int) bool { return *n < 0 }):
 		return nil, errors.New("toolgate: a limit is negative: nothing can be unlimited, and zero means the default")
 	case len(c.DigestKey) > 0 && len(c.DigestKey) < 16:
 		return nil, errors.New("toolgate: Config.DigestKey needs at least 16 bytes")
@@ -108,11 +110,7 @@ func New(c Config) (*Gate, error) {
 		c.Store = store.NewMemory()
 	}
 	g := &Gate{trail: newTrail(c.Audit), config: c}
-	books := ledger.Config{Store: c.Store, Grace: c.Grace, Lost: g.lost}
-	if _, ok := c.Store.(*store.Memory); ok {
-		books.Retention = cmp.Or(c.Retention, 24*time.Hour)
-	}
-	g.ledger = ledger.New(books)
+	g.ledger = ledger.New(ledger.Config{Store: c.Store, Grace: c.Grace, Retention: cmp.Or(c.Retention, 24*time.Hour), Lost: g.lost})
 	if len(c.DigestKey) > 0 {
 		g.digester.Store(newDigester(slices.Clone(c.DigestKey)))
 	}

@@ -386,6 +386,7 @@ func TestMemoryIsPrunedUnasked(t *testing.T) {
 		assert.ErrorIs(t, err, toolgate.ErrNotFound)
 		s.paused(waiting.Gate.Resume(t.Context(), waiting.Session))
 
+		runtime.GC() // the gates are gone
 		time.Sleep(24 * time.Hour)
 		left := must(memory.List(t.Context(), "", "", 100))
 		require.Len(t, left, 1)

@@ -415,8 +415,8 @@ func newTerms(d Decision, stages []Stage, ttl time.Duration) (ledger.Terms, erro
 	switch {
 	case d > Allow:
 		return terms, fmt.Errorf("%v is not a decision", d)
-	case ttl < 0:
-		return terms, errors.New("its TTL is negative")
+	case tooShort(ttl):
+		return terms, errors.New("its TTL" + isTooShort)
 	case d == Deny && (len(stages) > 0 || ttl != 0):
 		return terms, errors.New("it denies, so nobody is asked: drop Stages and TTL, or set RequireApproval")
 	}

@@ -219,8 +219,10 @@ func check(t Tool) (*tool, error) {
 		return nil, errors.New("no risk: set Risk to Read, Write or Destructive")
 	case t.Handler == nil:
 		return nil, errors.New("no handler: set Handler, or use NewTool")
-	case t.Timeout < 0 || t.Polls < 0:
-		return nil, errors.New("negative Timeout or Polls")
+	case t.Polls < 0:
+		return nil, errors.New("negative Polls")
+	case tooShort(t.Timeout):
+		return nil, errors.New("its Timeout" + isTooShort)
 	case t.err != nil:
 		return nil, fmt.Errorf("bad schema: %w", t.err)
 	}
@@ -236,6 +238,11 @@ func check(t Tool) (*tool, error) {
 		checked.declares("loggable argument", t.Loggable...),
 		checked.declares("secret argument", t.Secret...))
 }
+
+// tooShort reports whether a duration that is set is negative, or lacks its unit.
+func tooShort(d time.Duration) bool { return d != 0 && d < time.Millisecond }
+
+const isTooShort = " is under a millisecond: give it a unit, as in 30*time.Second"
 
 // declares checks that the schema has the arguments that pointers name.
 func (t *tool) declares(what string, pointers ...string) error {

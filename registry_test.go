@@ -28,7 +28,7 @@ func TestRegistrationFails(t *testing.T) {
 		{func(t *toolgate.Tool) { t.Risk = 0 }, "no risk"},
 		{func(t *toolgate.Tool) { t.Risk = 9 }, "no risk"},
 		{func(t *toolgate.Tool) { t.Handler = nil }, "no handler"},
-		{func(t *toolgate.Tool) { t.Timeout = -1 }, "negative Timeout"},
+		{func(t *toolgate.Tool) { t.Timeout = 30 }, "give it a unit"},
 		{func(t *toolgate.Tool) { t.Schema = []byte(`{"type":`) }, "bad schema"},
 		{func(t *toolgate.Tool) { t.Schema = []byte(`{"type":"string"}`) }, "bad schema"},
 		{func(t *toolgate.Tool) { t.Schema = []byte(`{"$ref":"file:///nonexistent.json"}`) }, "bad schema"},

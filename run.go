@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sashabaranov/go-openai"
@@ -58,19 +59,26 @@ type Transcript struct {
 // the provider stops it.
 //
 // Before each request it checks the kill switch and the budgets, and lowers the
-// reply's token limit to what is left. At a pause it stores the request, so
-// that any process can continue with a RunConfig that has only a Client.
+// reply's token limit to what is left.
+//
+// At a pause it stores the request, so that any process can continue with a
+// RunConfig that has only a Client. One does so at a time, and others get
+// [ErrBusy]. If that one fails or dies, [Admin.Ready] lists the session again.
 func (g *Gate) Run(ctx context.Context, s Session, c RunConfig) (Transcript, error) {
 	r := &run{gate: g, session: s, RunConfig: c}
 	r.Messages = slices.Clone(c.Request.Messages)
-	err := r.start(ctx)
-	r.Request.Tools = g.Tools(s)
-	for _, t := range r.Request.Tools {
-		f := t.Function
-		r.size += ledger.EstimateTokens(len(f.Name) + len(f.Description) + len(f.Parameters.(json.RawMessage)))
-	}
-	for err == nil && !r.done {
-		err = r.turn(ctx)
+	var err error
+	switch roles := g.policy.Load().roles; {
+	case c.Client == nil:
+		err = errors.New("toolgate: RunConfig.Client is required")
+	case len(c.Request.Tools) > 0 || len(c.Request.Functions) > 0: //nolint:staticcheck // the host may have set it
+		err = errors.New("toolgate: leave RunConfig.Request.Tools empty: Run offers the tools that the subject is granted")
+	case !slices.ContainsFunc(s.Subject.Roles, func(role string) bool { return slices.Contains(roles, role) }):
+		err = fmt.Errorf("toolgate: the policy knows none of the subject's roles %q: list one in Grants, with no tools if need be", s.Subject.Roles)
+	case len(r.Messages) > 0:
+		err = r.begin(ctx)
+	default:
+		err = r.resume(ctx)
 	}
 	return r.Transcript, err
 }
@@ -85,29 +93,45 @@ type run struct {
 	done    bool
 }
 
-func (r *run) start(ctx context.Context) error {
-	switch {
-	case r.Client == nil:
-		return errors.New("toolgate: RunConfig.Client is required")
-	case len(r.Request.Tools) > 0 || len(r.Request.Functions) > 0: //nolint:staticcheck // the host may have set it
-		return errors.New("toolgate: leave RunConfig.Request.Tools empty: Run offers the tools that the subject is granted")
-	case len(r.Messages) > 0:
-		if err := CheckHistory(r.Messages); err != nil {
-			return err
-		}
-		return r.gate.Begin(ctx, r.session, r.Messages)
+func (r *run) begin(ctx context.Context) error {
+	if err := CheckHistory(r.Messages); err != nil {
+		return err
 	}
+	if err := r.gate.Begin(ctx, r.session, r.Messages); err != nil {
+		return err
+	}
+	return r.loop(ctx)
+}
+
+func (r *run) resume(ctx context.Context) (err error) {
 	w := r.newWork()
-	turn, request, err := r.gate.ledger.ReopenRun(ctx, w.session)
+	ctx, stored, err := r.gate.ledger.Continue(ctx, w.session)
 	if err != nil {
 		return err
 	}
+	defer func() { stored.End(ctx, err) }()
 	r.Request = openai.ChatCompletionRequest{}
-	if err := json.Unmarshal(request, &r.Request); err != nil {
+	if err := json.Unmarshal(stored.Request, &r.Request); err != nil {
 		return fmt.Errorf("toolgate: reading the paused Run: %w", err)
 	}
 	r.Messages = r.Request.Messages
-	return r.add(w.drive(ctx, turn, nil))
+	old := stored.Turn.Closed() // then so is any halt that it met
+	if err := r.add(w.drive(ctx, stored.Turn, nil)); err != nil && (!old || !errors.Is(err, ErrHalted)) {
+		return err
+	}
+	return r.loop(ctx)
+}
+
+func (r *run) loop(ctx context.Context) (err error) {
+	r.Request.Tools = r.gate.Tools(r.session)
+	for _, t := range r.Request.Tools {
+		f := t.Function
+		r.size += ledger.EstimateTokens(len(f.Name) + len(f.Description) + len(f.Parameters.(json.RawMessage)))
+	}
+	for err == nil && !r.done {
+		err = r.turn(ctx)
+	}
+	return err
 }
 
 func (r *run) newWork() *work {
@@ -125,6 +149,9 @@ func (r *run) turn(ctx context.Context) error {
 	resp, err := wire.Fetch(ctx, r.Client, request, wire.FetchOptions{
 		Retries: r.Retries, Stall: r.Stall, OnText: r.OnText, OnReasoning: r.OnReasoning,
 	})
+	if err != nil && strings.Contains(err.Error(), "reasoning_content") {
+		err = fmt.Errorf("%w (make the Client with NewClient, in the provider's Dialect)", err)
+	}
 	if err != nil {
 		return fmt.Errorf("toolgate: asking the model: %w", err)
 	}

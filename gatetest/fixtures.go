@@ -1,7 +1,6 @@
 package gatetest
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,7 +16,7 @@ import (
 )
 
 // A Case is one row of a table test: in a new session, the user says Prompt,
-// the model makes the calls Before, a turn each, and then Call.
+// the model makes the calls Before, a turn each, which must succeed, and then Call.
 type Case struct {
 	Name    string
 	Subject toolgate.Subject
@@ -47,11 +46,16 @@ func (tc Case) run(chat *Chat) error {
 		return err
 	}
 	for _, call := range tc.Before {
-		if _, err := chat.Propose(call); err != nil {
+		if err := expect(chat, call, toolgate.CodeOK, ""); err != nil {
 			return fmt.Errorf("%s, before the call: %w", call.Function.Name, err)
 		}
 	}
-	turn, err := chat.Propose(tc.Call)
+	return expect(chat, tc.Call, tc.Want, tc.Rule)
+}
+
+// expect proposes a call, and says all that is known of it if it ends otherwise than wanted.
+func expect(chat *Chat, call openai.ToolCall, want toolgate.Code, wantRule string) error {
+	turn, err := chat.Propose(call)
 	if len(turn.Results) != 1 {
 		return fmt.Errorf("the call was not answered: %w", err)
 	}
@@ -61,11 +65,21 @@ func (tc Case) run(chat *Chat) error {
 			rule = e.Rule
 		}
 	}
-	if got.Code != tc.Want || tc.Rule != "" && rule != tc.Rule {
-		return errors.Join(fmt.Errorf("got %s by rule %q, want %s by rule %q\nthe model is told: %s",
-			got.Code, rule, tc.Want, cmp.Or(tc.Rule, "any"), got.Content), got.Err)
+	if got.Code == want && (wantRule == "" || rule == wantRule) {
+		return nil
 	}
-	return nil
+	why := "the model is told " + got.Content
+	if len(turn.Pending) > 0 {
+		why = turn.Pending[0].Why
+	}
+	return errors.Join(fmt.Errorf("got %s, want %s: %s", byRule(got.Code, rule), byRule(want, wantRule), why), got.Err)
+}
+
+func byRule(code toolgate.Code, rule string) string {
+	if rule == "" {
+		return string(code)
+	}
+	return fmt.Sprintf("%s by rule %q", code, rule)
 }
 
 // Returning returns t with a Handler that only returns result, so that a test

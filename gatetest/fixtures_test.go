@@ -23,5 +23,6 @@ func TestACaseCanFail(t *testing.T) {
 	assert.NoError(t, run(Case{Call: pay, Want: toolgate.CodePendingApproval, Rule: "default"}))
 	assert.ErrorContains(t, run(Case{Call: pay, Want: toolgate.CodeOK}), `got pending_approval by rule "default", want ok`)
 	assert.ErrorContains(t, run(Case{Call: pay, Want: toolgate.CodePendingApproval, Rule: "large"}), `by rule "large"`)
-	assert.ErrorIs(t, run(Case{Before: []openai.ToolCall{pay}, Call: pay, Want: toolgate.CodePendingApproval}), toolgate.ErrPaused)
+	assert.ErrorContains(t, run(Case{Before: []openai.ToolCall{Call("typo", "{}")}, Call: pay, Want: toolgate.CodePendingApproval}),
+		"typo, before the call: got unknown_tool, want ok")
 }

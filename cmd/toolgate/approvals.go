@@ -174,7 +174,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Short: "Vote for a call",
 		Long: `Vote for a call. The vote carries the digest that "show" printed, so it counts
 only for what you saw. The call runs when the host resumes its session.`,
-		Example: "  toolgate approvals approve ID --digest DIGEST --store gate.db --tenant acme --as dana --role approver",
+		Example: "  toolgate approvals approve ID --digest DIGEST --store gate.db --tenant acme --as mgr1 --role approver",
 	}
 	cmd.Flags().StringVar(&v.Digest, "digest", "", "the `digest` that \"show\" printed (required)")
 	cmd.Flags().StringVar(&v.Comment, "comment", "", "`text` to keep with the vote")
@@ -187,7 +187,7 @@ func (a *app) rejectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "reject ID",
 		Short:   "Vote against a call, which ends its approval",
-		Example: `  toolgate approvals reject ID --reason "Wrong order" --store gate.db --tenant acme --as dana --role approver`,
+		Example: `  toolgate approvals reject ID --reason "Wrong order" --store gate.db --tenant acme --as mgr1 --role approver`,
 	}
 	cmd.Flags().StringVar(&v.Digest, "digest", "", "reject only if this is still its `digest`")
 	cmd.Flags().StringVar(&v.Comment, "reason", "", "`text` that the model is told")
@@ -199,7 +199,7 @@ func (a *app) revokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "revoke ID",
 		Short:   "Take back an approval, at any time before its call starts",
-		Example: `  toolgate approvals revoke ID --reason "Paid by hand" --store gate.db --tenant acme --as dana --role approver`,
+		Example: `  toolgate approvals revoke ID --reason "Paid by hand" --store gate.db --tenant acme --as mgr1 --role approver`,
 	}
 	cmd.Flags().StringVar(&v.Comment, "reason", "", "`text` that the model is told")
 	return a.votes(cmd, &v, func(admin *toolgate.Admin, ctx context.Context, id string, v toolgate.Vote) (toolgate.Approval, error) {

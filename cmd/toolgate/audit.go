@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -35,20 +33,11 @@ func auditKey(file string) ([]byte, error) {
 	if file == "" {
 		return []byte(os.Getenv(envAuditKey)), nil
 	}
-	key, err := readText(file)
+	key, err := yamlfile.ReadFile(file)
 	if err == nil && len(key) == 0 {
 		err = fmt.Errorf("the key file %s is empty", file)
 	}
 	return key, err
-}
-
-// readText returns a small file without what editors put around text. Other bytes stay as they are.
-func readText(file string) ([]byte, error) {
-	text, err := yamlfile.ReadFile(file)
-	if utf8.Valid(text) {
-		text = bytes.TrimRight(bytes.TrimPrefix(text, []byte("\uFEFF")), "\r\n")
-	}
-	return text, err
 }
 
 func auditDir(args []string) (string, error) {
@@ -85,7 +74,7 @@ give them next time: only they show that the end of a chain has been cut off.`,
 			return err
 		}
 		if headsFile != "" {
-			heads, err := readText(headsFile)
+			heads, err := yamlfile.ReadFile(headsFile)
 			if err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ it, who must approve, and the quotas that apply. ARGUMENTS are JSON, as a model
 would send them. The exit code is 0 whatever the decision.`,
 		Example: `  toolgate policy explain policy.yaml refund '{"order":"1042","amount":250}' --catalog tools.json --role support
   toolgate policy explain policy.yaml refund '{"order":"1042","amount":25}' --catalog tools.json --role support \
-    --user alice --attr owner=alice --untrusted --trusted-text "Please refund order 1042"`,
+    --user user7 --attr owner=user7 --untrusted --trusted-text "Please refund order 1042"`,
 		Args: takes(2, 3),
 		PreRunE: func(*cobra.Command, []string) error {
 			if call.TrustedText != "" && !call.Untrusted {

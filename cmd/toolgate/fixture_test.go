@@ -41,7 +41,7 @@ func shop() (*toolgate.Registry, error) {
 		toolgate.NewTool(toolgate.Tool{
 			Name: "refund", Risk: toolgate.Write, Targets: []string{"/order"}, Secret: []string{"/pin"},
 			Attributes: func(context.Context, toolgate.Call) (map[string]any, error) {
-				return map[string]any{"owner": "alice"}, nil
+				return map[string]any{"owner": "user7"}, nil
 			},
 			Preview: func(_ context.Context, c toolgate.Call) (toolgate.Preview, error) {
 				var r refund
@@ -81,7 +81,7 @@ func agent(ts *testscript.TestScript, _ bool, args []string) {
 	gate, err := toolgate.New(toolgate.Config{Registry: registry, Policy: policy, Store: db, Audit: toolgate.SlogAuditor(slog.New(slog.DiscardHandler))})
 	ts.Check(err)
 
-	s := toolgate.Session{ID: args[0], Subject: toolgate.Subject{Agent: "bot", User: "alice", Tenant: "acme", Roles: []string{"support"}}}
+	s := toolgate.Session{ID: args[0], Subject: toolgate.Subject{Agent: "bot", User: "user7", Tenant: "acme", Roles: []string{"support"}}}
 	var turn toolgate.Turn
 	if len(args) == 1 {
 		turn, err = gate.Resume(ctx, s)

@@ -82,7 +82,7 @@ func (attributes) String() string { return "" }
 func (a attributes) Set(text string) error {
 	name, value, ok := strings.Cut(text, "=")
 	if !ok || name == "" {
-		return errors.New("write name=value, such as owner=alice or limit=100")
+		return errors.New("write name=value, such as owner=user7 or limit=100")
 	}
 	a[name] = value
 	if v, fault := args.Strict(value, args.MaxDepth); fault == nil {

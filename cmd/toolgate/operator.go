@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/user"
 
@@ -103,6 +104,9 @@ func (o *operator) Audit(ctx context.Context, e toolgate.Event) error {
 		key, err := auditKey(o.keyFile)
 		if err != nil {
 			return err
+		}
+		if _, err := os.Stat(o.auditDir); err != nil { // a slip must not start a log that nobody reads
+			return fmt.Errorf("--audit-dir must exist: %w", err)
 		}
 		if o.log, err = auditlog.Open(o.auditDir, auditlog.Config{Key: key}); err != nil {
 			return err

@@ -84,12 +84,12 @@ func (a *app) testCommand() *cobra.Command {
 code is 1 if a case fails. A file of cases is YAML:
 
   version: 1
-  subject: {roles: [support], user: alice}
+  subject: {roles: [support], user: user7}
   cases:
     - name: a small refund needs nobody
       tool: refund
       args: {order: "1042", amount: 25}
-      attrs: {owner: alice}
+      attrs: {owner: user7}
       want: allow            # or require_approval, deny, invalid
       rule: small-refunds    # optional
 

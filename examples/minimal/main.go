@@ -20,10 +20,12 @@ type refundArgs struct {
 }
 
 func agent(ctx context.Context, client *openai.Client) (toolgate.Transcript, error) {
-	refund := toolgate.NewTool(toolgate.Tool{Name: "refund", Description: "Refund an order.", Risk: toolgate.Write},
-		func(_ context.Context, _ toolgate.Call, in refundArgs) (string, error) {
-			return fmt.Sprintf("refunded %.2f for %s", in.Amount, in.Order), nil
-		})
+	refund := toolgate.NewTool(toolgate.Tool{
+		Name: "refund", Description: "Refund an order.", Risk: toolgate.Write,
+		Targets: []string{"/order"}, // a web page or a mail cannot choose this unattended
+	}, func(_ context.Context, _ toolgate.Call, in refundArgs) (string, error) {
+		return fmt.Sprintf("refunded %.2f for %s", in.Amount, in.Order), nil
+	})
 	registry, err := toolgate.NewRegistry(refund)
 	check(err)
 

@@ -2,9 +2,9 @@
 // process of its own: all that they share is a SQLite file and an audit log.
 //
 //	service ask chat-1 "Pay invoice 1042 of 2500 euros to Acme."
-//	service inbox alice
-//	service approve alice APPROVAL DIGEST
-//	service approve bob APPROVAL DIGEST
+//	service inbox finance-1
+//	service approve finance-1 APPROVAL DIGEST
+//	service approve finance-2 APPROVAL DIGEST
 //	service resume
 //	service audit
 package main
@@ -99,7 +99,7 @@ func signIn(name string) toolgate.Approver {
 func (s service) ask(ctx context.Context, id, text string) error {
 	client, stop := model.Client(gatetest.Calls(gatetest.Call("pay", `{"invoice":"1042","to":"Acme","euros":2500}`)))
 	defer stop()
-	session := toolgate.Session{ID: id, Subject: toolgate.Subject{Agent: "clerk", User: "carol", Tenant: "shop", Roles: []string{"payables"}}}
+	session := toolgate.Session{ID: id, Subject: toolgate.Subject{Agent: "clerk", User: "finance-3", Tenant: "shop", Roles: []string{"payables"}}}
 	return report(s.gate.Run(ctx, session, toolgate.RunConfig{Client: client, Request: openai.ChatCompletionRequest{
 		Model:    model.Name,
 		Messages: []openai.ChatCompletionMessage{{Role: openai.ChatMessageRoleUser, Content: text}},

@@ -44,20 +44,20 @@ func ask(t *testing.T, service func(...string) string) (id, digest string) {
 func TestThePaymentHappensOnceInALaterProcess(t *testing.T) {
 	service := start(t)
 	id, digest := ask(t, service)
-	assert.Contains(t, service("inbox", "alice"), id)
-	assert.Regexp(t, "^failed: .*someone else must decide", service("approve", "carol", id, digest))
-	assert.Equal(t, "pending\n", service("approve", "alice", id, digest))
-	assert.Empty(t, service("inbox", "alice"))
+	assert.Contains(t, service("inbox", "finance-1"), id)
+	assert.Regexp(t, "^failed: .*someone else must decide", service("approve", "finance-3", id, digest))
+	assert.Equal(t, "pending\n", service("approve", "finance-1", id, digest))
+	assert.Empty(t, service("inbox", "finance-1"))
 	assert.Empty(t, service("resume"))
-	assert.Equal(t, "approved\n", service("approve", "bob", id, digest))
+	assert.Equal(t, "approved\n", service("approve", "finance-2", id, digest))
 	assert.Equal(t, `bank: 2500 EUR sent to "Acme"
 pay: ok
 agent: "Invoice 1042 is dealt with."
 `, service("resume"))
 	assert.Empty(t, service("resume"))
 	assert.Equal(t, `decision pay pending_approval
-approve pay by "alice"
-approve pay by "bob"
+approve pay by "finance-1"
+approve pay by "finance-2"
 start pay
 outcome pay ok
 verified 4 chains
@@ -67,7 +67,7 @@ verified 4 chains
 func TestARejectedPaymentDoesNotHappen(t *testing.T) {
 	service := start(t)
 	id, _ := ask(t, service)
-	assert.Equal(t, "rejected\n", service("reject", "alice", id, "It is paid already."))
+	assert.Equal(t, "rejected\n", service("reject", "finance-1", id, "It is paid already."))
 	assert.Regexp(t, "^pay: rejected\nagent: ", service("resume"))
 	assert.Regexp(t, "^failed: usage", service())
 }

@@ -34,7 +34,8 @@ const (
 type Config struct {
 	// Key has at least 16 bytes. With it, nobody who lacks it can make a chain
 	// that verifies. Without, anyone who can write the files can, and only
-	// heads that are kept elsewhere show it. A directory has one key.
+	// heads that are kept elsewhere show it. A directory has one key. If it is
+	// text, a byte order mark and final line ends are no part of it.
 	Key []byte
 	// FileBytes is the size after which a new file is begun. The default is 64 MiB.
 	FileBytes int64

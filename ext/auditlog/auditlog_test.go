@@ -335,5 +335,7 @@ func TestOpenRefusesAKeyThatWouldSpoilTheLog(t *testing.T) {
 			_, err := Open(dir, Config{Key: key})
 			assert.Equal(t, i == j, err == nil, "key %d on a log with key %d: %v", j, i, err)
 		}
+		_, err = Open(dir, Config{Key: []byte("\uFEFF" + string(own) + "\r\n")})
+		assert.Equal(t, own != nil, err == nil, "as an editor saves it: %v", err)
 	}
 }

@@ -1,6 +1,7 @@
 package auditlog
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -63,6 +64,9 @@ type sealer struct {
 func newSealer(key []byte) (sealer, error) {
 	if len(key) == 0 {
 		return sealer{hash: sha256.New()}, nil
+	}
+	if utf8.Valid(key) { // so that a key file gives one key, however it was saved and read
+		key = bytes.TrimRight(bytes.TrimPrefix(key, []byte("\uFEFF")), "\r\n")
 	}
 	if len(key) < 16 {
 		return sealer{}, errors.New("auditlog: the key needs at least 16 bytes")

@@ -64,7 +64,7 @@ func TestAPausedRunContinuesInAnotherProcess(t *testing.T) {
 		})
 		assert.Empty(t, w.paid(t))
 		w.once(t, func(a actor) { a.continueRun("run") })
-		w.once(t, func(a actor) { a.expect(command{Do: "run", Session: "run"}, "no paused Run") })
+		w.once(t, func(a actor) { a.expect(command{Do: "run", Session: "run"}, "no Run to continue") })
 		assert.Equal(t, []string{"run"}, w.paid(t))
 		assert.Empty(t, w.open(t).check(t))
 	})

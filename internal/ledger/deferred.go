@@ -17,6 +17,7 @@ func (t *Turn) Defer(ctx context.Context) error { return t.end(ctx, t.deferRest)
 
 func (t *Turn) deferRest() {
 	t.ended = true
+	t.dropRun() // the host goes on with the chat
 	for c := range t.unanswered {
 		if c.Refusal.Code != "" {
 			t.refuse(c, c.Refusal)

@@ -16,6 +16,7 @@ import (
 //	halt/<scope>                   a Halt in force
 //	h/<session>                    head
 //	w/<session>                    a Session with an open turn or deferred calls
+//	r/<session>                    who is continuing its Run, or that somebody should
 //	s/<session>/c/<signature>      memo: what is known of identical calls
 //	s/<session>/t/<turn>           a stored turn, as it was first written
 //	s/<session>/t/<turn>/<n>       the later State of one of its calls
@@ -34,6 +35,7 @@ const (
 	haltPrefix    = "halt/"
 	headPrefix    = "h/"
 	waitingPrefix = "w/"
+	leasePrefix   = "r/"
 	quotaPrefix   = "q/"
 )
 
@@ -60,6 +62,7 @@ type sessionKeys string
 
 func (s sessionKeys) head() string              { return headPrefix + string(s) }
 func (s sessionKeys) waiting() string           { return waitingPrefix + string(s) }
+func (s sessionKeys) lease() string             { return leasePrefix + string(s) }
 func (s sessionKeys) all() string               { return "s/" + string(s) + "/" }
 func (s sessionKeys) turn(key string) string    { return "s/" + string(s) + "/t/" + key }
 func (s sessionKeys) approval(id string) string { return s.all() + "a/" + id }

@@ -26,6 +26,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"github.com/toolgate/toolgate/store"
 )
@@ -48,7 +49,7 @@ type Config struct {
 	Store store.Store
 	// Grace is how long a busy turn outlives the timeouts of its calls.
 	Grace time.Duration
-	// Retention, if set, makes the Ledger prune its Store by itself.
+	// Retention, if set, is that of a Store in memory, which is then pruned unasked.
 	Retention time.Duration
 	// Lost is told of each call that was found to have died with its process.
 	Lost func(context.Context, Unknown)
@@ -57,16 +58,20 @@ type Config struct {
 // A Ledger is safe for concurrent use, and any number may share a Store.
 type Ledger struct {
 	Config
-	meta     atomic.Pointer[meta]
-	halts    atomic.Pointer[haltList]
-	unsaved  sync.Map // session ID → *Turn whose end the Store has yet to hear of
-	sweeping atomic.Bool
+	meta    atomic.Pointer[meta]
+	halts   atomic.Pointer[haltList]
+	unsaved sync.Map // session ID → *Turn whose end the Store has yet to hear of
+	sweep   sweep
 }
 
 // New returns a Ledger. It first touches the Store when it is first used.
 func New(c Config) *Ledger {
-	c.Store, c.Grace = guarded{c.Store}, cmp.Or(c.Grace, 30*time.Second)
-	return &Ledger{Config: c}
+	l := &Ledger{Config: c}
+	if memory, ok := c.Store.(*store.Memory); ok {
+		l.sweep = sweep{weak.Make(memory), c.Retention}
+	}
+	l.Store, l.Grace = guarded{c.Store}, cmp.Or(c.Grace, 30*time.Second)
+	return l
 }
 
 type meta struct {

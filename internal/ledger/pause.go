@@ -142,35 +142,3 @@ func (l *Ledger) Reopen(ctx context.Context, s Session, intent Intent) (*Turn, e
 	}
 	return t, t.reload(ctx)
 }
-
-// ReopenRun returns the turn at which a Run paused, with its saved request.
-func (l *Ledger) ReopenRun(ctx context.Context, s Session) (*Turn, []byte, error) {
-	t := l.NewTurn(s)
-	t.resumed = true
-	if err := t.attach(ctx, t.keys.run()); err != nil {
-		return nil, nil, err
-	}
-	if t.key = t.head.Run; t.key == "" {
-		return nil, nil, fmt.Errorf("%w: the session has no paused Run: give the request some Messages to start one", ErrNotFound)
-	}
-	request := t.get(t.keys.run())
-	return t, request, t.reload(ctx)
-}
-
-// saveRun keeps the request that led to this turn, if a Run made it.
-func (t *Turn) saveRun() {
-	if t.Request == nil {
-		return
-	}
-	request, err := t.Request()
-	t.fail(err)
-	t.put(t.keys.run(), request)
-	t.head.Run = t.key
-}
-
-func (t *Turn) dropRun() {
-	if t.head.Run != "" {
-		t.delete(t.keys.run())
-		t.head.Run = ""
-	}
-}

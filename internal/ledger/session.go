@@ -28,7 +28,7 @@ var (
 	errNoID     = errors.New("toolgate: Session.ID is empty")
 	errNotText  = errors.New("toolgate: a session's ID, Agent, User and Tenant must be valid UTF-8")
 	errNotBegun = fmt.Errorf("%w: the session is unknown: call Begin first", ErrNotFound)
-	errStranger = errors.New("toolgate: the session belongs to another agent, user or tenant: give each conversation its own Session.ID")
+	errStranger = errors.New("toolgate: the session belongs to another agent, user or tenant: give the Subject that began it, or a new Session.ID")
 )
 
 // Misused reports whether err says that the session could not be used at all.
@@ -101,7 +101,7 @@ func (t *Turn) makeWay(ctx context.Context) error {
 	case t.head.Deadline != 0:
 		return ErrBusy
 	case t.head.Paused:
-		return fmt.Errorf("%w: Resume, Defer or Cancel the session first", ErrPaused)
+		return fmt.Errorf("%w: first call Resume, Defer or Cancel, or Run with no Messages", ErrPaused)
 	}
 	old := t.ledger.NewTurn(t.session)
 	old.key = t.head.Open
@@ -126,7 +126,7 @@ func (l *Ledger) Begin(ctx context.Context, s Session, history []openai.ChatComp
 			return err
 		}
 	}
-	defer l.scheduleSweep()
+	defer l.sweep.schedule(l.Lost)
 	return t.run(ctx, func() error {
 		t.loadHead()
 		h := &t.head
@@ -142,7 +142,9 @@ func (l *Ledger) Begin(ctx context.Context, s Session, history []openai.ChatComp
 			}
 			h.PromptNo++
 			h.PromptKey, h.Prompt, h.Last = digests.prompt, loop.Prompt{}, ""
-			t.dropRun()
+		}
+		if h.Open == "" {
+			t.dropRun() // the host has the history
 		}
 		unseen := history
 		if h.HistoryKey == digests.seen {

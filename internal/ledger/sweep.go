@@ -3,7 +3,10 @@ package ledger
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 	"weak"
 
@@ -49,25 +52,44 @@ func (l *Ledger) eachWaiting(ctx context.Context, fn func(*Turn) error) error {
 	})
 }
 
-// Ready returns the sessions that Reopen could move on.
-func (l *Ledger) Ready(ctx context.Context) (ready []Session, err error) {
+// Ready returns the sessions that could move on: those with a turn or
+// deferred calls that wait for nobody, and those with an unfinished Run.
+func (l *Ledger) Ready(ctx context.Context) ([]Session, error) {
+	runs, err := l.unfinishedRuns(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ready := map[string]Session{}
+	for _, s := range runs {
+		ready[s.ID] = s
+	}
 	err = l.eachWaiting(ctx, func(t *Turn) error {
-		if t.key = t.head.Open; t.key == "" {
-			if calls, _ := t.splitDeferred(); len(calls) > 0 {
-				ready = append(ready, t.session)
-			}
-			return t.err
-		}
-		if err := t.reload(ctx); err != nil || t.closed {
-			return err
-		}
-		pending, err := t.Pending(ctx)
-		if len(pending) == 0 {
-			ready = append(ready, t.session)
+		ok, err := t.ready(ctx)
+		if ok {
+			ready[t.session.ID] = t.session
 		}
 		return err
 	})
-	return ready, err
+	return slices.SortedFunc(maps.Values(ready), func(a, b Session) int { return strings.Compare(a.ID, b.ID) }), err
+}
+
+func (t *Turn) ready(ctx context.Context) (bool, error) {
+	if t.key = t.head.Open; t.key == "" {
+		calls, _ := t.splitDeferred()
+		return len(calls) > 0 && !t.stopped(calls), t.err
+	}
+	if err := t.reload(ctx); err != nil || t.closed {
+		return false, err
+	}
+	pending, err := t.Pending(ctx)
+	return err == nil && len(pending) == 0 && !t.stopped(t.Calls), err
+}
+
+// stopped reports whether a halt covers the session or an unanswered call.
+// To resume it then would only spend its approvals.
+func (t *Turn) stopped(calls []Call) bool {
+	return t.halted(t.session, "") != nil ||
+		slices.ContainsFunc(calls, func(c Call) bool { return c.Code == "" && t.halted(t.session, c.Tool) != nil })
 }
 
 // Prune deletes the sessions that have been idle for the retention time, and
@@ -123,7 +145,7 @@ func (l *Ledger) Prune(ctx context.Context, retention time.Duration) (pruned, le
 func (l *Ledger) deleteSession(ctx context.Context, head store.Record, tenant string) error {
 	keys := sessionKeys(strings.TrimPrefix(head.Key, headPrefix))
 	remove := func(key string) store.Op { return store.Op{Action: store.Delete, Key: key, Version: store.Any} }
-	ops := []store.Op{{Action: store.Delete, Key: head.Key, Version: head.Version}, remove(keys.waiting())}
+	ops := []store.Op{{Action: store.Delete, Key: head.Key, Version: head.Version}, remove(keys.waiting()), remove(keys.lease())}
 	queues := &tx{ledger: l, ctx: ctx, now: time.Now()}
 	err := l.pages(ctx, keys.all(), func(page []store.Record) error {
 		for _, r := range page {
@@ -150,22 +172,30 @@ func (l *Ledger) deleteSession(ctx context.Context, head store.Record, tenant st
 	return err
 }
 
-// scheduleSweep makes sure that a Ledger with a Retention will prune. The
-// timer runs only while there is something to prune, and does not keep a
-// Ledger alive that the host has let go of.
-func (l *Ledger) scheduleSweep() {
-	if l.Retention == 0 || l.sweeping.Load() || l.sweeping.Swap(true) {
+// A sweep prunes a memory store by itself. It belongs to the store, which may
+// outlive any number of gates, but does not keep it alive.
+type sweep struct {
+	memory    weak.Pointer[store.Memory]
+	retention time.Duration
+}
+
+var scheduled sync.Map // of sweeps
+
+// schedule sees to it that s runs for as long as there is something to prune.
+func (s sweep) schedule(lost func(context.Context, Unknown)) {
+	if s.retention == 0 {
 		return
 	}
-	ref := weak.Make(l)
-	time.AfterFunc(max(l.Retention/8, time.Second), func() {
-		l := ref.Value()
-		if l == nil {
-			return
-		}
-		l.sweeping.Store(false)
-		if _, left, err := l.Prune(context.Background(), l.Retention); left > 0 || err != nil {
-			l.scheduleSweep()
+	if _, already := scheduled.LoadOrStore(s, true); already {
+		return
+	}
+	time.AfterFunc(max(s.retention/8, time.Second), func() {
+		scheduled.Delete(s)
+		if memory := s.memory.Value(); memory != nil {
+			l := New(Config{Store: memory, Lost: lost})
+			if _, left, err := l.Prune(context.Background(), s.retention); left > 0 || err != nil {
+				s.schedule(lost)
+			}
 		}
 	})
 }

@@ -85,8 +85,10 @@ func (a *Approval) awaits(p Approver) error {
 func (a *Approval) accepts(b Ballot) error {
 	switch {
 	case a.Status == "":
-		return fmt.Errorf("%w: this tenant has no such approval", ErrNotFound)
-	case b.Digest != a.Digest && (b.Approve || b.Digest != ""):
+		return fmt.Errorf("%w: tenant %q has no such approval in this Store", ErrNotFound, b.By.Tenant)
+	case b.Digest == "" && b.Approve:
+		return fmt.Errorf("%w, for all that can be told: set Vote.Digest to that of the Approval that was shown", ErrStale)
+	case b.Digest != a.Digest && b.Digest != "":
 		return fmt.Errorf("%w: the vote does not carry its digest: show it again", ErrStale)
 	case len(b.Comment) > maxComment:
 		return fmt.Errorf("toolgate: a comment may have %d bytes", maxComment)

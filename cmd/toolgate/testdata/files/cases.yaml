@@ -1,17 +1,17 @@
 version: 1
-subject: {roles: [support], user: alice}
+subject: {roles: [support], user: user7}
 cases:
   - name: a small refund needs nobody
     tool: refund
     args: {order: "1042", amount: 100}
-    attrs: {owner: alice}
+    attrs: {owner: user7}
     want: allow
     rule: small-refunds
 
   - name: unless a ticket chose the order
     tool: refund
     args: {order: "2077", amount: 100}
-    attrs: {owner: alice}
+    attrs: {owner: user7}
     untrusted: true
     trusted_text: Please refund order 1042
     want: require_approval

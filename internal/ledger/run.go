@@ -1,0 +1,168 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/toolgate/toolgate/internal/loop"
+)
+
+var errNoRun = fmt.Errorf("%w: Request.Messages is empty, and the session has no Run to continue; "+
+	"if it was paused by Execute, or deferred, call Resume", ErrNotFound)
+
+// A lease says who is continuing a session's Run. Without one, two workers
+// would each go on with the model, and each act on what it says. One that has
+// run out marks a Run that somebody must continue again.
+type lease struct {
+	Session  Session `json:"session"`
+	PromptNo int     `json:"prompt"`
+	Holder   int     `json:"holder"`
+	Until    int     `json:"until"`
+}
+
+// A Continuation is a stored Run that this process has taken up.
+type Continuation struct {
+	Turn    *Turn  // the last one that the Run stored
+	Request []byte // that led to it
+
+	ledger *Ledger
+	lease  lease
+	stop   func()
+}
+
+// Continue takes up a session's Run. The context that it returns ends if the
+// lease is lost. Unless there is an error, the caller must call End.
+func (l *Ledger) Continue(ctx context.Context, s Session) (context.Context, *Continuation, error) {
+	t := l.NewTurn(s)
+	t.resumed = true
+	if err := t.attach(ctx, t.keys.run(), t.keys.lease()); errors.Is(err, errNotBegun) {
+		return nil, nil, errNoRun
+	} else if err != nil {
+		return nil, nil, err
+	}
+	c := &Continuation{Turn: t, ledger: l}
+	err := t.run(ctx, func() error {
+		var held lease
+		if t.loadHead(); t.head.Run == "" {
+			return errNoRun
+		}
+		if t.load(t.keys.lease(), &held); held.Until > millis(t.now) {
+			return ErrBusy
+		}
+		t.key, c.Request = t.head.Run, t.get(t.keys.run())
+		c.lease = lease{s, t.head.PromptNo, rand.Int(), millis(t.now.Add(l.Grace))} //nolint:gosec // it must be unique, not secret
+		t.save(t.keys.lease(), c.lease)
+		t.hold(t.headKey)
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		defer cancel()
+		c.renew(ctx)
+	}()
+	c.stop = func() { cancel(); <-stopped }
+	if err := t.reload(ctx); err != nil {
+		c.End(ctx, err)
+		return nil, nil, err
+	}
+	return ctx, c, nil
+}
+
+// renew extends the lease until ctx ends or another process has it.
+func (c *Continuation) renew(ctx context.Context) {
+	for tick := time.Tick(c.ledger.Grace / 3); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		err := c.change(ctx, func(t *Turn, held *lease) {
+			held.Until = millis(t.now.Add(c.ledger.Grace))
+			t.save(t.keys.lease(), held)
+		})
+		if errors.Is(err, ErrBusy) {
+			return
+		}
+	}
+}
+
+// End gives up the lease, given the error with which the Run stopped. After
+// a fault that may clear, the Run is left for Ready to find. If the Store
+// cannot be told, the lease runs out to the same effect.
+func (c *Continuation) End(ctx context.Context, cause error) {
+	c.stop()
+	_ = c.change(context.WithoutCancel(ctx), func(t *Turn, held *lease) {
+		over := errors.Is(cause, loop.ErrBudget) || errors.Is(cause, loop.ErrLoop)
+		if held.Until = 0; cause != nil && !over && !errors.Is(cause, ErrPaused) {
+			t.save(t.keys.lease(), held)
+			return
+		}
+		t.delete(t.keys.lease())
+		if t.loadHead(); over && t.head.PromptNo == held.PromptNo {
+			t.dropRun()
+			t.saveHead()
+		}
+	})
+}
+
+// change runs fn as a transaction, or returns ErrBusy if the lease is no longer ours.
+func (c *Continuation) change(ctx context.Context, fn func(*Turn, *lease)) error {
+	t := c.ledger.NewTurn(c.lease.Session)
+	defer t.Release()
+	return t.run(ctx, func() error {
+		var held lease
+		if t.load(t.keys.lease(), &held); held.Holder != c.lease.Holder {
+			return ErrBusy
+		}
+		fn(t, &held)
+		return nil
+	})
+}
+
+// unfinishedRuns returns the sessions whose Run was taken up and then left.
+func (l *Ledger) unfinishedRuns(ctx context.Context) (sessions []Session, err error) {
+	leases, err := all[lease](ctx, l, leasePrefix)
+	if err != nil {
+		return nil, err
+	}
+	for _, held := range leases {
+		if held.Until > millis(time.Now()) {
+			continue
+		}
+		t := l.NewTurn(held.Session)
+		if err := t.attach(ctx); err != nil && !Misused(err) {
+			return nil, err
+		}
+		if h := &t.head; h.Run != "" && h.Open == "" && h.PromptNo == held.PromptNo && !t.stopped(nil) {
+			sessions = append(sessions, held.Session)
+		}
+	}
+	return sessions, nil
+}
+
+// saveRun keeps the request that led to this turn, if a Run made it.
+func (t *Turn) saveRun() {
+	if t.Request == nil {
+		return
+	}
+	request, err := t.Request()
+	t.fail(err)
+	t.put(t.keys.run(), request)
+	t.head.Run = t.key
+}
+
+func (t *Turn) dropRun() {
+	if t.head.Run != "" {
+		t.delete(t.keys.run())
+		t.head.Run = ""
+	}
+}
