@@ -41,6 +41,17 @@ func TestConditions(t *testing.T) {
 		{`number(args.currency) <= 100`, `{"currency":"99.990"}`, "true"},
 		{`number(args.currency) <= 100`, `{"currency":"1/2"}`, `"1/2" is not a decimal number within the limits on one`},
 		{`args.any <= 100`, `{"any":"5"}`, "an operation does not apply to (string, number)"},
+		{`args.any == 1`, `{"any":"1"}`, "an operation does not apply to (string, number)"},
+		{`args.any != "boss"`, `{"any":["boss"]}`, "an operation does not apply to (list, string)"},
+		{`args.any in ["boss"]`, `{"any":["boss"]}`, "an operation does not apply to (list, string)"},
+		{`args.any in [1, 2]`, `{"any":"1"}`, "an operation does not apply to (string, number)"},
+		{`args.any in subject.roles`, `{"any":1}`, "an operation does not apply to (number, string)"},
+		{`args.any in args.labels`, `{"any":1,"labels":{"1":"a"}}`, "an operation does not apply to (number, string)"},
+		{`args.any in [1, "1"] || args.any in ["a", "b"] || args.any in []`, `{"any":"2"}`, "false"},
+		{`args.any in [1, "1"] && args.any in ["0", "1"] && args.any != "2"`, `{"any":"1"}`, "true"},
+		{`args.any.all(key, key == "title")`, `{"any":{"title":"a","owner":null}}`, "false"},
+		{`"owner" in args.any && size(args.any) == 1 && !has(args.any.owner)`, `{"any":{"owner":null}}`, "true"},
+		{`args.currency >= "2027-01-01"`, `{"currency":"2027-02-01"}`, "true"},
 		{`args.any`, `{"any":1}`, "the condition gave a number, not true or false"},
 		{`args.any.matches("a")`, `{"any":"cat"}`, "true"},
 		{`args.any == {"a": [1.0]}`, `{"any":{"a":[1]}}`, "true"},
@@ -110,7 +121,10 @@ func TestRefusedConditions(t *testing.T) {
 		{"refund", `args.urgent == True`, `did you mean "true"?`},
 		{"refund", `subject.usr == "a"`, `the subject has no "usr": did you mean "user"?`},
 		{"get_order", `attrs.owner == "a"`, `tool "get_order" has no attributes`},
-		{"refund", `args.amount < "100"`, `7:24: for tool "refund", "<" does not apply to (number, string): a number has no quotes`},
+		{"refund", `args.amount < "$100"`, `7:24: for tool "refund", "<" does not apply to (number, string): a number has no quotes`},
+		{"refund", `args.currency <= "500"`, `7:30: "500" would be ordered as text, in which "10" is less than "9": drop the quotes`},
+		{"refund", `args.amount < "100"`, `drop the quotes`},
+		{"refund", `"0.5" < args.any`, `"0.5" would be ordered as text`},
 		{"refund", `args.currency == 1`, `"==" does not apply to (string, number)`},
 		{"refund", `args.currency in [1, 2]`, `"in" does not apply to (string, list(number))`},
 		{"send_email", `args.to.endsWith("a")`, `"endsWith" does not apply to (list(string), string)`},
@@ -159,6 +173,8 @@ func TestCostLimit(t *testing.T) {
 	}
 	linear := condition(t, "send_email", `args.to.map(a, size(a)).sum() == size(args.to) && args.to.all(a, a == args.to[0]) && !args.body.matches("y")`)
 	assert.Equal(t, "true", verdict(linear(large)))
+	allowlist := condition(t, "send_email", `args.to.all(a, a in [`+strings.Repeat(`"b", `, 1000)+`"a"])`)
+	assert.Equal(t, "true", verdict(allowlist(large)))
 }
 
 func TestNumbersAgreeWithBigRat(t *testing.T) {

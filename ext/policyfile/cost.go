@@ -44,7 +44,7 @@ func (meter) CallCost(function, _ string, operands []ref.Val, result ref.Val) *u
 	switch {
 	case function == fnPresent || function == "size" && onMany:
 		cost = 1
-	case function == operators.In && inObject:
+	case function == fnAmong && inObject:
 		cost = weight(operands[0])
 	case onMany && (function == fnGet || function == operators.Add):
 		cost = weight(operands[1])

@@ -152,9 +152,8 @@ func convert(v any) ref.Val {
 			value := convert(member)
 			if types.IsError(value) {
 				return value
-			} else if value != types.NullValue { // null counts as absent
-				members[types.String(name)] = value
 			}
+			members[types.String(name)] = value // a null keeps its key, as it may mean "clear this"
 		}
 		return types.NewRefValMap(types.DefaultTypeAdapter, members)
 	case *big.Rat:

@@ -22,6 +22,8 @@ import (
 const (
 	fnGet     = "@get"
 	fnPresent = "@present"
+	fnEqual   = "@equal"
+	fnAmong   = "@among"
 	fnNumber  = "number" // also for people, to read an amount that comes as a string
 )
 
@@ -64,6 +66,8 @@ var library = sync.OnceValue(func() *cel.Env {
 		cel.Function(operators.Add, call(num, num, num), call(str, str, str), call(list, list, list), cel.SingletonBinaryBinding(add)),
 		cel.Function(operators.Index, call(item, list, num), call(item, object, str)),
 		cel.Function(fnGet, call(dyn, dyn, dyn), cel.SingletonBinaryBinding(get)),
+		cel.Function(fnEqual, call(cel.BoolType, dyn, dyn), cel.SingletonBinaryBinding(equal)),
+		cel.Function(fnAmong, call(cel.BoolType, dyn, dyn), cel.SingletonBinaryBinding(among)),
 		cel.Function(fnPresent, cel.Overload(fnPresent, []*cel.Type{dyn}, cel.BoolType, cel.OverloadIsNonStrict(), cel.UnaryBinding(present))),
 		cel.Function(fnNumber, call(num, str), call(num, num), cel.SingletonUnaryBinding(toNumber)),
 		cel.Function("size", call(num, str), call(num, list), call(num, object),
@@ -109,6 +113,42 @@ func ordering(holds func(types.Int) bool) func(x, y ref.Val) ref.Val {
 		}
 		return mismatch(x, y)
 	}
+}
+
+func sameType(x, y ref.Val) bool { return x.Type().TypeName() == y.Type().TypeName() }
+
+// equal is "==". CEL's takes two types for two values, so "1" would pass a rule against 1.
+func equal(x, y ref.Val) ref.Val {
+	if !sameType(x, y) {
+		return mismatch(x, y)
+	}
+	return x.Equal(y)
+}
+
+// among is "in". Like equal, it fails if nothing there has the type of v.
+func among(v, container ref.Val) ref.Val {
+	if object, ok := container.(traits.Mapper); ok {
+		if _, isName := v.(types.String); !isName {
+			return mismatch(v, types.String(""))
+		}
+		return object.Contains(v)
+	}
+	list, ok := container.(traits.Lister)
+	if !ok {
+		return mismatch(v, container)
+	}
+	var element ref.Val
+	alike := false
+	for it := list.Iterator(); it.HasNext() == types.True; {
+		if element = it.Next(); v.Equal(element) == types.True {
+			return types.True
+		}
+		alike = alike || sameType(v, element)
+	}
+	if element != nil && !alike {
+		return mismatch(v, element)
+	}
+	return types.False
 }
 
 func add(x, y ref.Val) ref.Val {

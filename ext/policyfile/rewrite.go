@@ -82,6 +82,13 @@ func (x *expression) normalise(e ast.Expr) {
 		if name, ok := literalText(operands[1]); ok {
 			e.SetKindCase(factory.NewSelect(e.ID(), operands[0], name))
 		}
+	case isCall(e, operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals):
+		for _, operand := range e.AsCall().Args() {
+			if text, ok := literalText(operand); ok && !types.IsError(parseNumber(text)) {
+				x.fault(operand, fmt.Sprintf(`%q would be ordered as text, in which "10" is less than "9"`, text),
+					"drop the quotes, and read the other side with number() if it is a string")
+			}
+		}
 	case isCall(e, "matches") && len(e.AsCall().Args()) > 0:
 		operand := e.AsCall().Args()[len(e.AsCall().Args())-1]
 		if pattern, ok := literalText(operand); !ok {
@@ -164,7 +171,7 @@ func (x *expression) words(e ast.Expr, known map[string][]string) {
 
 // lower rewrites a node for evaluation. Numbers become constants, a path such
 // as args.order.total becomes one name for a scope to look up, and every other
-// member or element goes through get.
+// member or element goes through get, as every comparison does through equal or among.
 func (x *expression) lower(e ast.Expr) {
 	switch v := constant(e); {
 	case v != nil:
@@ -173,6 +180,13 @@ func (x *expression) lower(e ast.Expr) {
 		e.SetKindCase(factory.NewIdent(e.ID(), strings.TrimPrefix(e.AsIdent(), ".")))
 	case isCall(e, operators.Index):
 		e.SetKindCase(factory.NewCall(e.ID(), fnGet, e.AsCall().Args()...))
+	case isCall(e, operators.Equals):
+		e.SetKindCase(factory.NewCall(e.ID(), fnEqual, e.AsCall().Args()...))
+	case isCall(e, operators.NotEquals):
+		e.SetKindCase(factory.NewCall(e.ID(), operators.LogicalNot, factory.NewCall(x.id(), fnEqual, e.AsCall().Args()...)))
+	case isCall(e, operators.In):
+		operands := e.AsCall().Args()
+		e.SetKindCase(factory.NewCall(e.ID(), fnAmong, operands[0], asSet(operands[1])))
 	case e.Kind() == ast.SelectKind:
 		operand, name := e.AsSelect().Operand(), e.AsSelect().FieldName()
 		member := factory.NewCall(x.id(), fnGet, operand, factory.NewLiteral(x.id(), types.String(name)))
@@ -184,4 +198,20 @@ func (x *expression) lower(e ast.Expr) {
 		}
 		e.SetKindCase(member)
 	}
+}
+
+// asSet turns a list of strings in quotes into a map, so that a long one costs no more.
+func asSet(list ast.Expr) ast.Expr {
+	set := map[string]any{}
+	for _, element := range list.AsList().Elements() {
+		text, ok := literalText(element)
+		if !ok {
+			return list
+		}
+		set[text] = true
+	}
+	if len(set) == 0 {
+		return list
+	}
+	return factory.NewLiteral(list.ID(), convert(set))
 }

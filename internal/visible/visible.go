@@ -17,29 +17,42 @@ func Text(s string) string { return reveal(s, "\n\t") }
 // Line is like Text, but also spells out newlines and tabs.
 func Line(s string) string { return reveal(s, "") }
 
+// IndexHidden returns the index of the first character that Text spells out, or -1.
+func IndexHidden(s string) int { return nextHidden(s, 0, "\n\t") }
+
 func reveal(s, kept string) string {
 	var out strings.Builder
 	done := 0
-	for i := 0; i < len(s); {
+	for i := nextHidden(s, 0, kept); i >= 0; i = nextHidden(s, done, kept) {
 		r, size := utf8.DecodeRuneInString(s[i:])
-		invalid := r == utf8.RuneError && size == 1
-		switch {
-		case ' ' <= r && r <= '~':
-		case r == blackFlag:
-			size += flagTags(s[i+size:])
-		case invalid:
+		if r == utf8.RuneError {
 			fmt.Fprintf(&out, "%s⟨0x%02X⟩", s[done:i], s[i])
-			done = i + size
-		case hidden(r) && !strings.ContainsRune(kept, r) && !belongs(s[:i], r, s[i+size:]):
+		} else {
 			fmt.Fprintf(&out, "%s⟨%U⟩", s[done:i], r)
-			done = i + size
 		}
-		i += size
+		done = i + size
 	}
 	if done == 0 {
 		return s
 	}
 	return out.String() + s[done:]
+}
+
+// nextHidden returns the first index from i on of a hidden character or a byte that is not UTF-8, or -1.
+func nextHidden(s string, i int, kept string) int {
+	for i < len(s) {
+		r, size := utf8.DecodeRuneInString(s[i:])
+		switch {
+		case ' ' <= r && r <= '~':
+		case r == blackFlag:
+			size += flagTags(s[i+size:])
+		case r == utf8.RuneError && size == 1,
+			hidden(r) && !strings.ContainsRune(kept, r) && !belongs(s[:i], r, s[i+size:]):
+			return i
+		}
+		i += size
+	}
+	return -1
 }
 
 // hidden reports whether r, on its own, shows a reader nothing or misleads one.

@@ -12,12 +12,13 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/toolgate/toolgate/internal/visible"
 )
 
 // MaxBytes limits a file, both as it is saved and with its aliases written out.
@@ -27,7 +28,7 @@ const MaxBytes = 8 << 20
 type File struct {
 	name     string
 	root     *yaml.Node
-	lines    func() []string
+	lines    []string
 	problems []Problem
 }
 
@@ -41,8 +42,6 @@ func ReadFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, MaxBytes+1))
 }
 
-var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 // Parse reads text in UTF-8 or, with a byte order mark, UTF-16. If it is not
 // one YAML document, the File has a Problem and its Root is absent.
 func Parse(name string, text []byte) *File {
@@ -52,7 +51,7 @@ func Parse(name string, text []byte) *File {
 		return f
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	f.lines = sync.OnceValue(func() []string { return strings.Split(lineBreaks.Replace(string(text)), "\n") })
+	f.lines = strings.Split(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n")
 	var documents []yaml.Node
 	if err == nil {
 		err = yaml.Load(text, &documents, yaml.WithAllDocuments())
@@ -60,6 +59,7 @@ func Parse(name string, text []byte) *File {
 	switch {
 	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
 		f.fault(0, 0, "the file is not UTF-8 text", "save it as UTF-8")
+	case f.refuseUnseen():
 	case err != nil:
 		f.syntax(err)
 	case len(documents) > 1:
@@ -72,6 +72,19 @@ func Parse(name string, text []byte) *File {
 		f.root = documents[0].Content[0]
 	}
 	return f
+}
+
+// refuseUnseen reports whether the file has characters that a reader cannot see.
+// YAML ends a comment at some, and the others make a value differ from how it looks.
+func (f *File) refuseUnseen() bool {
+	for i := 0; i < len(f.lines) && !f.Full(); i++ {
+		if at := visible.IndexHidden(f.lines[i]); at >= 0 {
+			r, _ := utf8.DecodeRuneInString(f.lines[i][at:])
+			f.fault(i+1, utf8.RuneCountInString(f.lines[i][:at])+1, fmt.Sprintf("a reader cannot see the character %c", r),
+				`remove it, or write it as an escape in double quotes, like "\u200B"`)
+		}
+	}
+	return len(f.problems) > 0
 }
 
 const quoteIt = `put the whole value in single quotes, or on the next line after ">"`
@@ -92,8 +105,8 @@ func (f *File) syntax(err error) {
 // remedy guesses at the cause of a syntax error, which is often unseen. A
 // broken key shows only on the line after it, so earlier lines count too.
 func (f *File) remedy(line int) string {
-	for i := min(line, len(f.lines())); i > 0; i-- {
-		switch text := f.lines()[i-1]; {
+	for i := min(line, len(f.lines)); i > 0; i-- {
+		switch text := f.lines[i-1]; {
 		case strings.HasPrefix(text, "```"):
 			return fmt.Sprintf("remove the Markdown fence on line %d", i)
 		case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
@@ -137,7 +150,7 @@ func (f *File) Ended() bool {
 		return false
 	}
 	last := ""
-	for _, line := range f.lines() {
+	for _, line := range f.lines {
 		if text := strings.TrimSpace(line); text != "" && text[0] != '#' {
 			last = line
 		}

@@ -91,7 +91,7 @@ func (n Node) locate(offset int) (line, column int) {
 	if n.node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
 		line, column = line+1, 1
 	}
-	for lines := n.file.lines(); line <= len(lines) && len(wanted) > 0; line, column = line+1, 1 {
+	for lines := n.file.lines; line <= len(lines) && len(wanted) > 0; line, column = line+1, 1 {
 		for text := []rune(lines[line-1]); column <= len(text); column++ {
 			if text[column-1] == wanted[0] {
 				if wanted = wanted[1:]; len(wanted) == 0 {

@@ -28,6 +28,12 @@ func TestValueKeepsDigitsAndText(t *testing.T) {
 	assert.Equal(t, want, string(text))
 }
 
+func TestOrdinaryTextAndEscapesAreTaken(t *testing.T) {
+	f, n := value("\ufeffa:\t\"\\u200b\" # می\u200cشود ❤\ufe0f 100\u00a0€\r\n")
+	assert.Equal(t, "\u200b", n.Text())
+	assert.NoError(t, f.Err())
+}
+
 func TestRefused(t *testing.T) {
 	bomb := "a:\n- &n0 [x, x]\n"
 	for i := range 70 {
@@ -45,6 +51,11 @@ func TestRefused(t *testing.T) {
 		{"a: " + strings.Repeat("x", yamlfile.MaxBytes), "larger than 8 MiB"},
 		{bomb, "aliases expand"},
 		{"a: &x [*x]", "aliases expand"},
+		{"a: 1 # é\u2028b: 2", "f.yaml:1:9: a reader cannot see the character ⟨U+2028⟩"},
+		{"a:\r\n# note\u0085- 1", "f.yaml:2:7: a reader cannot see the character ⟨U+0085⟩"},
+		{"a:\n# note\r- 1", "⟨U+000D⟩"},
+		{"a: b == 'KP\u200b'", "⟨U+200B⟩"},
+		{"a: 1 # \u202e", "⟨U+202E⟩"},
 		{"a: !has(b)", `f.yaml:1:4: YAML reads a leading "!" as a tag`},
 		{"a: {<<: {b: 1}}", `"<<" would hide`},
 		{"a: {b: 1, b: 2}", `f.yaml:1:11: duplicate key "b"`},
