@@ -77,6 +77,8 @@ var (
 	placeholder = regexp.MustCompile(`\{\w+\}`)
 	// openOption matches text after which a value would name an option.
 	openOption = regexp.MustCompile(`^(-|--[^=]*)$`)
+	// bareOption matches an option that may take the next argument for its value.
+	bareOption = regexp.MustCompile(`^--?\w[\w-]*$`)
 )
 
 func newTemplate(args []string, params []Param) (template, error) {
@@ -111,10 +113,18 @@ func newTemplate(args []string, params []Param) (template, error) {
 			return nil, fmt.Errorf("argument %q: a List needs an argument without other placeholders", text)
 		case a.free() && openOption.MatchString(a.lead):
 			return nil, fmt.Errorf("argument %q lets the model name an option: write --option={value}, or use an Enum", text)
+		case a.optional() && i > 0 && i+1 < len(args) && bareOption.MatchString(args[i-1]) && !strings.HasPrefix(text, "-"):
+			return nil, fmt.Errorf("when %q is left out, %q could take %q for its value: write an option and its value "+
+				`as one argument, or put "--" after the options`, text, args[i-1], args[i+1])
 		}
 		t[i] = a
 	}
 	return t, nil
+}
+
+// optional reports whether a call can leave the argument out.
+func (a argument) optional() bool {
+	return slices.ContainsFunc(a.params, func(p Param) bool { return p.Optional })
 }
 
 // free reports whether the model can put text of its own into the argument.
@@ -123,7 +133,9 @@ func (a argument) free() bool {
 }
 
 var (
-	unixShell    = regexp.MustCompile(`^(a|ba|da|k|z|c|tc|fi)?sh(\.exe)?$`)
+	unixShell = regexp.MustCompile(`^(a|ba|da|k|z|c|tc|fi)?sh(\.exe)?$`)
+	// shellSetting matches the options of a shell that take a value, as in -o pipefail.
+	shellSetting = regexp.MustCompile(`^([-+]\w*[oO]|--rcfile|--init-file)$`)
 	windowsShell = regexp.MustCompile(`^(cmd|powershell|pwsh)(\.exe)?$|\.(bat|cmd)$`)
 )
 
@@ -137,8 +149,7 @@ func (t template) checkShell(program string) error {
 			return fmt.Errorf(`argument %q would be run as code by %s: run the program itself, `+
 				`or pass the value to a fixed script, as in sh -c 'wc -l "$1"' sh {file}`, a.text, name)
 		}
-		setting := i > 0 && strings.HasPrefix(t[i-1].text, "-") && strings.HasSuffix(t[i-1].text, "o") // -o pipefail
-		script = script && (setting || strings.HasPrefix(a.text, "-"))
+		script = script && (strings.IndexAny(a.text, "-+") == 0 || i > 0 && shellSetting.MatchString(t[i-1].text))
 	}
 	return nil
 }

@@ -99,11 +99,21 @@ func TestCommandConfig(t *testing.T) {
 		{tools.CommandConfig{Program: "echo", Args: []string{"{x}"}, Params: []tools.Param{{Name: "x", Pattern: "["}}}, "bad schema"},
 		{tools.CommandConfig{Program: "sh", Args: []string{"-c", "echo {x}"}, Params: x}, "run as code"},
 		{tools.CommandConfig{Program: "sh", Args: []string{"-eo", "pipefail", "-c", "{x}"}, Params: x}, "run as code"},
+		{tools.CommandConfig{Program: "sh", Args: []string{"+e", "-c", "{x}"}, Params: x}, "run as code"},
+		{tools.CommandConfig{Program: "sh", Args: []string{"-O", "extglob", "+o", "posix", "-c", "{x}"}, Params: x}, "run as code"},
+		{tools.CommandConfig{Program: "sh", Args: []string{"--rcfile", "rc", "-c", "{x}"}, Params: x}, "run as code"},
+		{tools.CommandConfig{Program: "sort", Args: []string{"-o", "{y}", "{x}"}, Params: append(x, tools.Param{Name: "y", Optional: true})}, `"-o" could take "{x}"`},
 		{tools.CommandConfig{Program: batch, Args: []string{"{x}"}, Params: x}, "run as code"},
 	} {
 		c.config.Name = "run"
 		_, err := tools.Command(c.config)
 		assert.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestCommandTakesAnOptionalValueThatShiftsNothing(t *testing.T) {
+	for _, args := range [][]string{{"-l", "{x}"}, {"-l", "--", "{x}", "."}, {"-l", "--sort={x}", "."}, {"--color=no", "{x}", "."}} {
+		command(t, tools.CommandConfig{Program: "ls", Args: args, Params: []tools.Param{{Name: "x", Optional: true}}})
 	}
 }
 
@@ -114,7 +124,7 @@ func TestCommandWaitsForApproval(t *testing.T) {
 	pending := call(t, chat, "run", object{"x": "a\nb"}).turn.Pending
 	require.Len(t, pending, 1)
 	assert.Equal(t, `Run sh -c "echo \"$1\"" sh "a\nb"`, pending[0].Preview.Summary)
-	assert.Equal(t, toolgate.Destructive, pending[0].Risk)
+	assert.Equal(t, toolgate.Destructive.String(), pending[0].Risk)
 	assert.True(t, pending[0].External)
 }
 

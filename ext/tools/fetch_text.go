@@ -31,8 +31,8 @@ func (f *fetcher) read(resp *http.Response) (text, mediaType string, err error) 
 	if len(body) > f.MaxBytes {
 		return "", "", refuse("The response is larger than the limit of %d bytes.", f.MaxBytes)
 	}
-	contentType := cmp.Or(resp.Header.Get("Content-Type"), http.DetectContentType(body))
-	if mediaType, _, _ = mime.ParseMediaType(contentType); !textType.MatchString(mediaType) {
+	contentType := resp.Header.Get("Content-Type") // a sniffed one would claim UTF-8
+	if mediaType, _, _ = mime.ParseMediaType(cmp.Or(contentType, http.DetectContentType(body))); !textType.MatchString(mediaType) {
 		return "", "", refuse("The response (status %d) is not text.", resp.StatusCode)
 	}
 
@@ -77,7 +77,7 @@ func pageText(page string, base *url.URL) string {
 type pageWriter struct {
 	strings.Builder
 	base      *url.URL
-	linkBytes int    // how many more bytes of addresses may be written
+	linkBytes int    // how many more bytes of addresses may be read or written
 	link      string // the address of the open link
 	gap       string // what must come before the next word
 	skip, pre bool
@@ -115,8 +115,8 @@ func (w *pageWriter) anchor(attrs []html.Attribute) {
 		}
 		if u, err := w.base.Parse(strings.TrimSpace(a.Val)); err == nil && (usualPorts[u.Scheme] != "" || u.Scheme == "mailto") {
 			w.link = u.String()
-			w.linkBytes -= len(w.link)
 		}
+		w.linkBytes -= max(len(w.link), len(w.base.Path)) // Parse reads that path each time
 	}
 }
 

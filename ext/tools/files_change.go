@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/shape"
 )
 
 const (
@@ -81,6 +82,9 @@ func (f *folder) plan(c change, r room) (p plan, err error) {
 	if err != nil {
 		return plan{}, explain("Two of the edits overlap. Join them into one.", err)
 	}
+	if unmasks(p.old.text, text) {
+		return plan{}, refuse("The change would reveal text that is masked. Leave the name and signs around that as they are.")
+	}
 	if strings.ContainsRune(text, 0) {
 		return plan{}, refuse("A text file cannot hold a NUL character.")
 	}
@@ -88,6 +92,14 @@ func (f *folder) plan(c change, r room) (p plan, err error) {
 		return plan{}, f.tooLarge()
 	}
 	return p, err
+}
+
+// unmasks reports whether a change leaves fewer credentials masked. No edit can
+// remove one, so it has lost what it was known by, such as "password=".
+func unmasks(before, after string) bool {
+	masks := func(text string) int { return strings.Count(shown(text), shape.Mask) - strings.Count(text, shape.Mask) }
+	had := masks(before)
+	return had > 0 && masks(after) < had
 }
 
 func (p plan) preview(path string) (toolgate.Preview, error) {
@@ -154,7 +166,7 @@ type editArgs struct {
 
 func (e editArgs) path() string { return e.Path }
 
-func (e editArgs) places(f *folder, r room, doc document) ([]udiff.Edit, error) {
+func (e editArgs) places(f *folder, _ room, doc document) ([]udiff.Edit, error) {
 	if doc.info == nil {
 		return nil, fs.ErrNotExist
 	}

@@ -110,6 +110,16 @@ func TestFilesKeepTheirForm(t *testing.T) {
 	}
 }
 
+func TestFilesThatHoldOnlyAByteOrderMark(t *testing.T) {
+	for before, after := range map[string]string{"\uFEFF": "\uFEFFa", "\xff\xfe": "\xff\xfea\x00"} {
+		dir, all := folder(t, tools.FilesConfig{}, map[string]string{"empty": before})
+		chat := waived(t, all...)
+		assert.Empty(t, readAll(t, chat, "read_file", object{"path": "empty"}))
+		call(t, chat, "write_file", object{"path": "empty", "content": "a"}).ok(t)
+		assert.Equal(t, after, contents(t, dir, "empty"))
+	}
+}
+
 func TestFilesEdits(t *testing.T) {
 	every := func(old, replacement string) object {
 		return object{"path": "f", "edits": []object{{"old_text": old, "new_text": replacement, "all": true}}}
@@ -171,6 +181,20 @@ func TestFilesThatAreNotShownWhole(t *testing.T) {
 	assert.Equal(t, "z\n", call(t, chat, "read_file", object{"path": "key", "line": 5053}).ok(t).Result.Text)
 	call(t, chat, "read_file", object{"path": "lines", "line": 5001}).refused(t, "only 5000 lines")
 	call(t, chat, "read_file", object{"path": "lines", "offset": 1 << 30}).refused(t, "past the end")
+}
+
+func TestFilesEditsUnmaskNothing(t *testing.T) {
+	const before = "# secret settings\nhost=a\ndb_password=Zx81Kq7LmP3vB9tY\nurl=https://ann:hunter@db\nkey=" + token + "\n<think>\n"
+	dir, all := folder(t, tools.FilesConfig{}, map[string]string{"f": before})
+	chat := waived(t, all...)
+	for old, replacement := range map[string]string{"db_password": "db_pass", "https://": "", "@db": " at db"} {
+		call(t, chat, "edit_file", edit("f", old, replacement)).refused(t, "masked")
+		assert.Equal(t, before, contents(t, dir, "f"), old)
+	}
+	pairs := []string{"host=a", "host=b", "db_password", "main_password", "settings", "values"}
+	call(t, chat, "edit_file", edit("f", pairs...)).ok(t)
+	call(t, chat, "edit_file", edit("f", "secret", "own")).ok(t)
+	assert.Equal(t, strings.NewReplacer(append(pairs, "secret", "own")...).Replace(before), contents(t, dir, "f"))
 }
 
 func TestFilesFollowTheSessionsResultLimit(t *testing.T) {

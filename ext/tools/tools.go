@@ -29,9 +29,9 @@ func explain(hint string, cause error) error {
 }
 
 // uncut shapes a result as the gate does, but at any size.
-var uncut = shape.Options{Limit: math.MaxInt32 / 32, Untrusted: true}
+var uncut = shape.Options{Limit: math.MaxInt, Untrusted: true}
 
-// largestText is the most that a MaxBytes may be, and is well within uncut.
+// largestText is the most that a MaxBytes may be.
 const largestText = 32 << 20
 
 // shown returns text as the gate lets a model see it. Text is masked before it
