@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -20,15 +21,17 @@ import (
 // call checks the tool's definition, and sends the call once.
 func (r *remote) call(ctx context.Context, arguments json.RawMessage) (any, error) {
 	s := r.server
+	checking, cancel := firstHalf(ctx)
+	defer cancel()
 	select {
 	case s.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	case <-checking.Done():
+		return nil, unsent(checking.Err())
 	}
 	release := sync.OnceFunc(func() { <-s.turn })
 	defer release()
 
-	definitions, err := s.current(ctx)
+	definitions, err := s.current(checking)
 	if err != nil {
 		return nil, unsent(err)
 	}
@@ -61,6 +64,15 @@ func (r *remote) call(ctx context.Context, arguments json.RawMessage) (any, erro
 		}
 	}
 	return nil, tell("The server failed after the call was sent.", true, err)
+}
+
+// firstHalf limits what comes before a call is sent. Were the whole time to run
+// out there, the gate would take a call that never left for an unknown outcome.
+func firstHalf(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithTimeout(ctx, time.Until(deadline)/2)
+	}
+	return context.WithCancel(ctx)
 }
 
 // tell gives the model the hint, and only the host the cause, which may hold addresses.

@@ -147,6 +147,21 @@ func TestHungServerTimesOutAndIsEnded(t *testing.T) {
 	assert.Error(t, s.Close(), "it did not end by itself")
 }
 
+func TestFrozenServerIsSentNothingAndIsReplaced(t *testing.T) {
+	t.Parallel()
+	f := newFake(t, plainTool, member(`"result":{}`))
+	chat := chatWith(t, connect(t, mcpgate.Config{URL: f.url, Timeout: 2 * time.Second}), true, mcpgate.Tool{Name: "act"})
+	f.frozen.Store(true)
+	for i := 0; f.frozen.Load(); i++ {
+		require.Less(t, i, 5, "calls that take half the Timeout each")
+		if result := propose(t, chat, "act", fmt.Sprintf(`{"n":%d}`, i)); f.frozen.Load() {
+			assert.Equal(t, toolgate.CodeToolFailed, result.Code)
+			assert.Contains(t, result.Content, "was not sent")
+		}
+	}
+	assert.EqualValues(t, 1, f.calls.Load())
+}
+
 func TestExpiredSessionIsRenewed(t *testing.T) {
 	f := newFake(t, plainTool, member(`"result":{}`))
 	chat := chatWith(t, connect(t, mcpgate.Config{URL: f.url}), true, mcpgate.Tool{Name: "act"})

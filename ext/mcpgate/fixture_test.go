@@ -64,6 +64,7 @@ type fake struct {
 	list    atomic.Pointer[string] // the result of tools/list
 	session atomic.Int32           // the one that is valid
 	calls   atomic.Int32
+	frozen  atomic.Bool // it answers no list until it is initialised again
 }
 
 func (f *fake) offer(tools string) { f.list.Store(new(`{"tools":[` + tools + `]}`)) }
@@ -95,10 +96,13 @@ func newFake(t testing.TB, tools string, call answer) *fake {
 		case req.Method == "server/discover":
 			member(`"error":{"code":-32601,"message":"no such method"}`)(w, req.ID)
 		case req.Method == "initialize":
+			f.frozen.Store(false)
 			w.Header().Set("Mcp-Session-Id", session)
 			member(`"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"fake"}}`)(w, req.ID)
 		case r.Header.Get("Mcp-Session-Id") != session:
 			w.WriteHeader(http.StatusNotFound)
+		case req.Method == "tools/list" && f.frozen.Load():
+			<-r.Context().Done()
 		case req.Method == "tools/list":
 			assert.Equal(t, "2025-06-18", r.Header.Get("Mcp-Protocol-Version"))
 			member(`"result":`+*f.list.Load())(w, req.ID)

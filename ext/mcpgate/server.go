@@ -62,6 +62,7 @@ type Server struct {
 	// the SDK makes the call's headers from the last list. It guards the rest.
 	turn    chan struct{}
 	session *mcp.ClientSession
+	silent  time.Time // when the first of the lists that went unanswered was given up
 	closed  bool
 }
 
@@ -121,6 +122,11 @@ func (s *Server) current(ctx context.Context) ([]Definition, error) {
 	}
 	if s.session != nil {
 		definitions, err := list(ctx, s.session)
+		if s.frozen(err) {
+			go s.session.Close() // it may take a while to end, and has failed already
+			s.session, s.silent = nil, time.Time{}
+			return nil, err
+		}
 		if _, alive := errors.AsType[*jsonrpc.Error](err); err == nil || alive || ctx.Err() != nil {
 			return definitions, err
 		}
@@ -133,4 +139,16 @@ func (s *Server) current(ctx context.Context) ([]Definition, error) {
 	}
 	s.session = session
 	return list(ctx, session)
+}
+
+// frozen notes how a list ended, and reports whether they have timed out for
+// longer than a call may take. Until then, the server may only be busy.
+func (s *Server) frozen(err error) bool {
+	switch {
+	case !errors.Is(err, context.DeadlineExceeded):
+		s.silent = time.Time{}
+	case s.silent.IsZero():
+		s.silent = time.Now()
+	}
+	return !s.silent.IsZero() && time.Since(s.silent) >= s.config.Timeout
 }
