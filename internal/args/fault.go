@@ -4,15 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 	"unicode"
-)
 
-// The codes of a Fault.
-const (
-	CodeInvalidJSON = "invalid_json_arguments"
-	CodeTruncated   = "truncated_arguments"
-	CodeNotObject   = "arguments_must_be_object"
-	CodeTooLarge    = "arguments_too_large"
-	CodeSchema      = "schema_validation_failed"
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 // MaxHintBytes bounds the length of a Fault's Hint.
@@ -20,7 +13,7 @@ const MaxHintBytes = 1024
 
 // Fault says why arguments were refused.
 type Fault struct {
-	Code string
+	Code string // one of package code
 	Hint string // for the model: the path and the rule, never a value
 }
 
@@ -33,7 +26,7 @@ func (f *Fault) Error() string { return f.Code + ": " + f.Hint }
 
 // NotObject is the Fault for arguments that are some other JSON value.
 func NotObject(v any) *Fault {
-	return NewFault(CodeNotObject, "the arguments must be one JSON object, not a JSON "+TypeOf(v))
+	return NewFault(code.ArgumentsMustBeObject, "the arguments must be one JSON object, not a JSON "+TypeOf(v))
 }
 
 // TypeOf returns the JSON name of a parsed value's type.

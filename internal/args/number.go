@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 // Limits on a number. They admit every float64 and every 256-bit integer, and
@@ -64,7 +66,7 @@ func (p *parser) number() json.Number {
 	power := int64(len(digits)-len(fraction)-1) + shift
 	digits = strings.TrimRight(digits, "0")
 	if len(digits) > MaxDigits || power > MaxExponent || power < MinExponent {
-		p.fail(CodeTooLarge, fmt.Sprintf("a number may have %d significant digits and an exponent from %d to %d",
+		p.fail(code.ArgumentsTooLarge, fmt.Sprintf("a number may have %d significant digits and an exponent from %d to %d",
 			MaxDigits, MinExponent, MaxExponent))
 		return ""
 	}

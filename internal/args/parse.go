@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolgate/toolgate/internal/code"
 	"github.com/toolgate/toolgate/internal/markup"
 )
 
@@ -60,10 +61,10 @@ func (p *parser) fail(code, rule string) {
 // unexpected fails at the current byte, or as truncated if there is none.
 func (p *parser) unexpected(want string) {
 	if p.pos >= len(p.text) {
-		p.fail(CodeTruncated, "the JSON stops before it is complete; send the whole call again")
+		p.fail(code.TruncatedArguments, "the JSON stops before it is complete; send the whole call again")
 		return
 	}
-	p.fail(CodeInvalidJSON, fmt.Sprintf("invalid JSON at byte %d: expected %s", p.pos, want))
+	p.fail(code.InvalidJSONArguments, fmt.Sprintf("invalid JSON at byte %d: expected %s", p.pos, want))
 }
 
 func (p *parser) fault() *Fault {
@@ -105,7 +106,7 @@ func (p *parser) value() any {
 	case p.atString(c):
 		s := p.string()
 		if p.fromModel && markup.EndsWith(s) {
-			p.fail(CodeInvalidJSON, "the value ends in tool-call markup; send it again without")
+			p.fail(code.InvalidJSONArguments, "the value ends in tool-call markup; send it again without")
 		}
 		return s
 	case c == '{':
@@ -158,7 +159,7 @@ func (p *parser) object() map[string]any {
 		before := len(members)
 		v := p.value()
 		if members[name] = v; len(members) == before {
-			p.fail(CodeInvalidJSON, "the key appears twice")
+			p.fail(code.InvalidJSONArguments, "the key appears twice")
 		}
 		if !p.ok() {
 			p.path = append(p.path, name)
@@ -192,7 +193,7 @@ func (p *parser) array() []any {
 // open enters an object or array, and reports whether anything is in it.
 func (p *parser) open(closer byte) bool {
 	if p.depth++; p.depth > p.maxDepth {
-		p.fail(CodeTooLarge, fmt.Sprintf("objects and arrays nest more than %d deep", p.maxDepth))
+		p.fail(code.ArgumentsTooLarge, fmt.Sprintf("objects and arrays nest more than %d deep", p.maxDepth))
 		return false
 	}
 	if p.pos++; p.peek() == closer {

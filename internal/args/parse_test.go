@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 var canonical = map[string]string{
@@ -38,13 +39,13 @@ func TestParseLimitsAndStrictness(t *testing.T) {
 	parse(t, deep(args.MaxDepth))
 	parse(t, `{"a":`+strings.Repeat("9", args.MaxDigits)+`}`)
 	for code, texts := range map[string][]string{
-		args.CodeTooLarge: {
+		code.ArgumentsTooLarge: {
 			deep(args.MaxDepth + 1), `{"a":` + strings.Repeat("9", args.MaxDigits+1) + `}`,
 			`{"a":1e309}`, `{"a":1e-325}`, `{"a":1e99999999999999999999}`, `{"a":1e-99999999999999999999}`,
 		},
-		args.CodeInvalidJSON: {`{"a":1,}`, `{'a':1}`, `{}{}`, "{\"a\":\"\n\"}", `{"a":True}`},
-		args.CodeTruncated:   {``, `{"a":"b"`},
-		args.CodeNotObject:   {`null`, `[]`, `"{}"`},
+		code.InvalidJSONArguments:  {`{"a":1,}`, `{'a':1}`, `{}{}`, "{\"a\":\"\n\"}", `{"a":True}`},
+		code.TruncatedArguments:    {``, `{"a":"b"`},
+		code.ArgumentsMustBeObject: {`null`, `[]`, `"{}"`},
 	} {
 		for _, text := range texts {
 			_, err := args.Parse(text)
@@ -94,7 +95,7 @@ func FuzzStrict(f *testing.F) {
 	seed(f)
 	f.Fuzz(func(t *testing.T, text string) {
 		v, fault := args.Strict(text, args.MaxDepth)
-		if fault != nil && fault.Code == args.CodeTooLarge {
+		if fault != nil && fault.Code == code.ArgumentsTooLarge {
 			return
 		}
 		require.Equal(t, jsontext.Value(text).IsValid(), fault == nil, "%v", fault)

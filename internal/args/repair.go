@@ -3,6 +3,8 @@ package args
 import (
 	"reflect"
 	"strings"
+
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 // repair is a set of mended faults of syntax.
@@ -54,7 +56,7 @@ func Lenient(text string, closeBrackets bool) (v any, repairs []string, fault *F
 		v = p.copies()
 	}
 	if p.slash && p.made&pythonLiteral != 0 {
-		p.fail(CodeInvalidJSON, `\/ means one thing in Python and another in JSON; send JSON`)
+		p.fail(code.InvalidJSONArguments, `\/ means one thing in Python and another in JSON; send JSON`)
 	}
 	if !p.ok() {
 		return nil, nil, p.fault()
@@ -97,7 +99,7 @@ func (p *parser) copies() any {
 		p.mend(concatenated)
 		v = p.value()
 		if len(first) > 0 && !reflect.DeepEqual(first, v) {
-			p.fail(CodeInvalidJSON, "several different JSON objects; make one call for each")
+			p.fail(code.InvalidJSONArguments, "several different JSON objects; make one call for each")
 		}
 	}
 	return v

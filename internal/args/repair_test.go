@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 var repaired = []struct{ text, want, repairs string }{
@@ -25,17 +26,17 @@ var repaired = []struct{ text, want, repairs string }{
 }
 
 var refused = map[string][]string{
-	args.CodeTruncated: {
+	code.TruncatedArguments: {
 		`{`, `{"a`, `{"a"`, `{"a":`, `{"a":1`, `{"a":1 `, `{"a":1.`, `{"a":tru`, `{"a":"b",`, `{"a":[`, `{"a":"b`, `{"a":"\`,
 		`{"a":"\u00`, `{"a":"\ud83d`, "{\"a\":\"\xe3\x81", `"{\"a\":\"b\""`, "``````",
 	},
-	args.CodeInvalidJSON: {
+	code.InvalidJSONArguments: {
 		`{"a":1}{}`, `{"a":1}{"a":2}`, `{"a":1} done`, `{"a":1}}`, `{,}`, `{"a":[,]}`, `{"a":[1,,]}`, `{"a":["b"}`, `{a:1}`,
 		`{"a":1,"\u0061":1}`, `{"a":01}`, `{"a":+1}`, `{"a":Infinity}`, `{"a":"\udc00"}`, `{"a":"\ud83d\u0041"}`, `{"a":"\u+123"}`,
 		"{\"a\":\"\xff\"}", "{\"a\":\"\x1b\"}", `{"a":"\'"}`, `{'a':'\/'}`, `{'a':'\x41'}`, `{"a":1 /* b */}`, "```json\n{}",
 		`{"a":["ls</tool_call>"]}`, "{\"a\":\"b\"\x00",
 	},
-	args.CodeTooLarge: {`"{\"a\":1e999}"`, "```" + deep(args.MaxDepth+1) + "```"},
+	code.ArgumentsTooLarge: {`"{\"a\":1e999}"`, "```" + deep(args.MaxDepth+1) + "```"},
 }
 
 func TestLenientRepairs(t *testing.T) {
@@ -61,14 +62,14 @@ func TestEveryPrefixIsTruncated(t *testing.T) {
 	const text = `{"a": [true, null, -1.5e+3, {"é\n": "\ud83d\ude00"}], "b": false}`
 	for i := 1; i < len(text); i++ {
 		if _, _, fault := args.Lenient(text[:i], false); assert.NotNil(t, fault, text[:i]) {
-			assert.Equal(t, args.CodeTruncated, fault.Code, text[:i])
+			assert.Equal(t, code.TruncatedArguments, fault.Code, text[:i])
 		}
 	}
 }
 
 func TestHintNamesThePath(t *testing.T) {
 	_, _, fault := args.Lenient(`{"a":[0,{"b":"secret","b":"secret"}]}`, false)
-	assert.Equal(t, &args.Fault{Code: args.CodeInvalidJSON, Hint: "/a/1/b: the key appears twice"}, fault)
+	assert.Equal(t, &args.Fault{Code: code.InvalidJSONArguments, Hint: "/a/1/b: the key appears twice"}, fault)
 }
 
 func seed(f *testing.F) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 // wrappers are the keys that servers and models wrap whole arguments in.
@@ -107,7 +108,7 @@ func (m *mender) member(sh *shape, members map[string]any, name string) {
 func (m *mender) unquote(text string, types typeSet) any {
 	v, fault := args.Embedded(text, args.MaxDepth-len(m.path))
 	if fault != nil {
-		if fault.Code == args.CodeTooLarge && m.fault == nil {
+		if fault.Code == code.ArgumentsTooLarge && m.fault == nil {
 			m.fault = args.NewFault(fault.Code, args.Where(m.path)+": the JSON in this string nests too deeply, or has too large a number")
 		}
 		return nil

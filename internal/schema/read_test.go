@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 // withV is the schema of an object whose optional key v has the given schema.
@@ -118,7 +119,7 @@ func TestReadRefusesWithAHint(t *testing.T) {
 	} {
 		t.Run(c.hint, func(t *testing.T) {
 			_, _, fault := mustCompile(t, c.schema).Read(c.text, Options{})
-			assert.Equal(t, &args.Fault{Code: args.CodeSchema, Hint: c.hint}, fault)
+			assert.Equal(t, &args.Fault{Code: code.SchemaValidationFailed, Hint: c.hint}, fault)
 		})
 	}
 }
@@ -135,16 +136,16 @@ func TestReadCodes(t *testing.T) {
 		code               string
 	}{
 		{"at the size limit", objA, `{"a":1}`, Options{MaxBytes: 7}, ""},
-		{"past the size limit", objA, `{"a":10}`, Options{MaxBytes: 7}, args.CodeTooLarge},
-		{"past the default size", objA, strings.Repeat(" ", DefaultMaxBytes) + "{}", Options{}, args.CodeTooLarge},
-		{"exponent", objA, `{"a":1e9999999}`, Options{}, args.CodeTooLarge},
-		{"stringified exponent", objA, `{"a":"1e9999999"}`, Options{}, args.CodeTooLarge},
+		{"past the size limit", objA, `{"a":10}`, Options{MaxBytes: 7}, code.ArgumentsTooLarge},
+		{"past the default size", objA, strings.Repeat(" ", DefaultMaxBytes) + "{}", Options{}, code.ArgumentsTooLarge},
+		{"exponent", objA, `{"a":1e9999999}`, Options{}, code.ArgumentsTooLarge},
+		{"stringified exponent", objA, `{"a":"1e9999999"}`, Options{}, code.ArgumentsTooLarge},
 		{"stringified at the depth limit", list, `{"v":"` + nested("[", "", "]", args.MaxDepth-1) + `"}`, Options{}, ""},
-		{"stringified past it", list, `{"v":"` + nested("[", "", "]", args.MaxDepth) + `"}`, Options{}, args.CodeTooLarge},
-		{"stringified markup", list, `{"v":"[\"ls</tool_call>\"]"}`, Options{}, args.CodeSchema},
-		{"stringified duplicate key", withV(objA), `{"v":"{\"a\":1,\"a\":2}"}`, Options{}, args.CodeSchema},
-		{"null for parameters", objA, `null`, Options{}, args.CodeNotObject},
-		{"unclosed", objB, `{"b":"x"`, Options{}, args.CodeTruncated},
+		{"stringified past it", list, `{"v":"` + nested("[", "", "]", args.MaxDepth) + `"}`, Options{}, code.ArgumentsTooLarge},
+		{"stringified markup", list, `{"v":"[\"ls</tool_call>\"]"}`, Options{}, code.SchemaValidationFailed},
+		{"stringified duplicate key", withV(objA), `{"v":"{\"a\":1,\"a\":2}"}`, Options{}, code.SchemaValidationFailed},
+		{"null for parameters", objA, `null`, Options{}, code.ArgumentsMustBeObject},
+		{"unclosed", objB, `{"b":"x"`, Options{}, code.TruncatedArguments},
 		{"closed", objB, `{"b":"x"`, Options{CloseBrackets: true}, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {

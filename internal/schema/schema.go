@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 // DefaultMaxBytes is the default limit on the text of a call's arguments.
@@ -105,7 +106,7 @@ func (s *Schema) Read(text string, o Options) (obj args.Object, repairs []string
 		o.MaxBytes = DefaultMaxBytes
 	}
 	if len(text) > o.MaxBytes {
-		return args.Object{}, nil, args.NewFault(args.CodeTooLarge,
+		return args.Object{}, nil, args.NewFault(code.ArgumentsTooLarge,
 			fmt.Sprintf("the arguments are %d bytes and the limit is %d; split the work into smaller calls", len(text), o.MaxBytes))
 	}
 	defer func() {

@@ -8,6 +8,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 // maxVisits is how often one subschema may be applied to one object or array
@@ -20,9 +21,9 @@ type tooCostly string
 // abandoned is the Fault for a check that ended in a panic.
 func abandoned(r any) *args.Fault {
 	if why, ok := r.(tooCostly); ok {
-		return args.NewFault(args.CodeSchema, string(why))
+		return args.NewFault(code.SchemaValidationFailed, string(why))
 	}
-	return args.NewFault(args.CodeSchema, "the arguments could not be checked against the schema")
+	return args.NewFault(code.SchemaValidationFailed, "the arguments could not be checked against the schema")
 }
 
 // validator runs jsonschema/v5 within bounds. An extension of it is handed no
@@ -130,7 +131,7 @@ func (m *machine) run(value any) *args.Fault {
 	case nil:
 		return nil
 	case *jsonschema.ValidationError:
-		return args.NewFault(args.CodeSchema, m.hint(err))
+		return args.NewFault(code.SchemaValidationFailed, m.hint(err))
 	default:
 		return abandoned(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/code"
 )
 
 // walk follows shapes down into one call's arguments.
@@ -162,5 +163,5 @@ func (s *stray) fault() *args.Fault {
 		rule = "unknown key; the schema declares none by name"
 	}
 	slices.Reverse(s.path)
-	return args.NewFault(args.CodeSchema, args.Where(s.path)+": "+rule)
+	return args.NewFault(code.SchemaValidationFailed, args.Where(s.path)+": "+rule)
 }
