@@ -99,7 +99,7 @@ func signIn(name string) toolgate.Approver {
 func (s service) ask(ctx context.Context, id, text string) error {
 	client, stop := model.Client(gatetest.Calls(gatetest.Call("pay", `{"invoice":"1042","to":"Acme","euros":2500}`)))
 	defer stop()
-	session := toolgate.Session{ID: id, Subject: toolgate.Subject{Agent: "clerk", User: "finance-3", Tenant: "shop", Roles: []string{"payables"}}}
+	session := toolgate.Session{ID: id, Subject: toolgate.Subject{Agent: "clerk", User: "buyer-7", Tenant: "shop", Roles: []string{"payables"}}}
 	return report(s.gate.Run(ctx, session, toolgate.RunConfig{Client: client, Request: openai.ChatCompletionRequest{
 		Model:    model.Name,
 		Messages: []openai.ChatCompletionMessage{{Role: openai.ChatMessageRoleUser, Content: text}},

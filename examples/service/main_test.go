@@ -45,7 +45,7 @@ func TestThePaymentHappensOnceInALaterProcess(t *testing.T) {
 	service := start(t)
 	id, digest := ask(t, service)
 	assert.Contains(t, service("inbox", "finance-1"), id)
-	assert.Regexp(t, "^failed: .*someone else must decide", service("approve", "finance-3", id, digest))
+	assert.Regexp(t, "^failed: .*someone else must decide", service("approve", "buyer-7", id, digest))
 	assert.Equal(t, "pending\n", service("approve", "finance-1", id, digest))
 	assert.Empty(t, service("inbox", "finance-1"))
 	assert.Empty(t, service("resume"))

@@ -126,3 +126,19 @@ func TestForRefusesBadTagsAndTypes(t *testing.T) {
 		assert.ErrorContains(t, err, c.want, c.tag)
 	}
 }
+
+func TestForCatchesSlipsInTags(t *testing.T) {
+	_, err := For[struct {
+		N int `minimun:"1"`
+	}]()
+	assert.ErrorContains(t, err, "spell it minimum")
+	_, err = For[struct {
+		N int `max:"5"`
+	}]()
+	assert.ErrorContains(t, err, "spell it maximum")
+	raw, err := For[struct {
+		N string `description:"A name." form:"n" validate:"max=5"`
+	}]()
+	require.NoError(t, err)
+	assert.Contains(t, string(raw), `"description":"A name."`)
+}

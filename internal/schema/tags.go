@@ -82,13 +82,13 @@ func applyTags(s *infer.Schema, tag reflect.StructTag) error {
 var foreignTag = regexp.MustCompile(`^required(,|$)|(^|,)(description|enum|format|pattern|(min|max|exclusiveM)[a-zA-Z]+)=`)
 
 func applyTag(s *infer.Schema, name, text string) error {
-	if name == "jsonschema" {
+	if name == "jsonschema" || name == "description" { // the latter is go-openai's
 		if s.Description = text; foreignTag.MatchString(text) {
 			return errors.New(`it holds only the description; write a constraint as its own tag, such as minimum:"1"`)
 		}
 		return nil
 	}
-	i := slices.IndexFunc(constraints, func(c constraint) bool { return strings.EqualFold(c.name, name) })
+	i := slices.IndexFunc(constraints, func(c constraint) bool { return resembles(name, c.name) })
 	if i < 0 {
 		return nil
 	}
@@ -105,6 +105,25 @@ func applyTag(s *infer.Schema, name, text string) error {
 		return fmt.Errorf("it applies only to a JSON %s", strings.Join(c.types.names(), " or "))
 	}
 	return c.apply(s, name, text)
+}
+
+// resembles reports whether a tag was meant as a constraint: it is one in any
+// letter case, with one letter wrong, missing or extra, or a common short form.
+func resembles(tag, constraint string) bool {
+	tag, constraint = strings.ToLower(tag), strings.ToLower(constraint)
+	if len(constraint) < len("minimum") { // enum and format are near too many words
+		return tag == constraint
+	}
+	if tag == "min" || tag == "max" || tag == "minlen" || tag == "maxlen" {
+		return strings.HasPrefix(constraint, tag)
+	}
+	for tag != "" && constraint != "" && tag[0] == constraint[0] {
+		tag, constraint = tag[1:], constraint[1:]
+	}
+	for tag != "" && constraint != "" && tag[len(tag)-1] == constraint[len(constraint)-1] {
+		tag, constraint = tag[:len(tag)-1], constraint[:len(constraint)-1]
+	}
+	return len(tag) <= 1 && len(constraint) <= 1
 }
 
 func inferredTypes(s *infer.Schema) (types typeSet) {
