@@ -287,3 +287,18 @@ func TestPrune(t *testing.T) {
 		assert.Equal(t, "the earlier history", s.pause(call("send_mail", `{"to":["x@example.com"]}`))[0].UntrustedFrom)
 	})
 }
+
+func TestAWorkerLeavesHaltedApprovalsAlone(t *testing.T) {
+	s := newShop(t)
+	s.policy.Rules = append(s.policy.Rules, toolgate.Rule{
+		Name: "two", Tools: []string{"refund"}, Decision: toolgate.RequireApproval,
+		Stages: []toolgate.Stage{{Roles: []string{"approver"}, Count: 2}},
+	})
+	s.open()
+	a := s.pause(largeRefund)[0]
+	s.approve(a) // one of two
+	require.NoError(t, s.Admin.Halt(t.Context(), toolgate.Halt{}))
+	assert.Empty(t, must(s.Admin.Ready(t.Context())))
+	require.NoError(t, s.Admin.Lift(t.Context(), toolgate.Halt{}))
+	assert.Equal(t, toolgate.StatusPending, s.status(a))
+}

@@ -125,7 +125,7 @@ func (w *work) preview(ctx context.Context, c *call) {
 	p, err := consult(ctx, w, c, c.tool.Preview)
 	if err != nil {
 		c.err = fmt.Errorf("toolgate: preview of %s: %w", c.Tool, err)
-		c.Verdict.Refusal = ledger.Refusal{Code: string(CodeToolFailed), Hint: hintOf(err)}
+		c.Verdict.Refusal = refusalFor(CodeToolFailed, "", err)
 		return
 	}
 	mask := c.masker()
@@ -139,7 +139,9 @@ func (w *work) preview(ctx context.Context, c *call) {
 // is left alone: the mask would stand for every such letter or digit.
 func (c *call) masker() *strings.Replacer {
 	var pairs []string
-	for _, secret := range c.values(c.tool.Secret) {
+	secrets := c.values(c.tool.Secret)
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // one may begin another
+	for _, secret := range secrets {
 		if len(secret) >= 4 {
 			pairs = append(pairs, secret, shape.Mask)
 		}
@@ -232,9 +234,8 @@ func (w *work) await(ctx context.Context, pending []ledger.Approval) error {
 		w.pending = pending
 		return ErrPaused
 	}
-	watch := func(ctx context.Context) error { return w.ledger.Watch(ctx, w.session, a.Tool) }
 	confirm := w.config.Confirm
-	vote, err := invoke.Limited(ctx, time.Until(a.Expires), watch, func(ctx context.Context) (Vote, error) {
+	vote, err := invoke.Limited(ctx, time.Until(a.Expires), w.watch(a.Tool), func(ctx context.Context) (Vote, error) {
 		return confirm(ctx, approvalOf(a))
 	})
 	switch {

@@ -2,6 +2,7 @@ package toolgate_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -307,4 +308,70 @@ func TestConfirm(t *testing.T) {
 		assert.NoError(t, s.Say("the session is free"))
 		assert.Empty(t, s.ran())
 	})
+}
+
+func TestARetryLeavesDeferredCallsAlone(t *testing.T) {
+	setup := func(t *testing.T) (*shop, toolgate.Approval, toolgate.Approval) {
+		s := newShop(t).open()
+		deferred := s.pause(call("wipe", `{}`))[0]
+		s.fine(s.postpone())
+		require.NoError(t, s.Say("and the refund"))
+		return s, deferred, s.pause(largeRefund)[0]
+	}
+	t.Run("resume", func(t *testing.T) {
+		s, _, a := setup(t)
+		s.approve(a)
+		first := must(s.resume())
+		again, err := s.resume()
+		assert.NoError(t, err)
+		assert.Equal(t, first.ID, again.ID)
+	})
+	t.Run("cancel", func(t *testing.T) {
+		s, deferred, _ := setup(t)
+		first := must(s.cancel())
+		again := must(s.cancel())
+		assert.Equal(t, first.ID, again.ID)
+		assert.Equal(t, toolgate.StatusPending, s.status(deferred))
+	})
+}
+
+func TestACallDeferredBehindAnotherRunsOnce(t *testing.T) {
+	s := newShop(t)
+	s.tools["get_order"].External = true
+	s.open()
+	a := s.pause(lookup, smallRefund)[0]
+	s.fine(s.postpone())
+	must(s.decide(a, manager, false))
+	require.NoError(t, s.Say("Skip the lookup, just refund."))
+	assert.Equal(t, []code{"pending_approval"}, s.codes(smallRefund))
+	require.NoError(t, s.Say("Thanks."))
+	assert.Equal(t, []code{"rejected", "ok"}, s.fine(s.resume()))
+	assert.Equal(t, []string{"refund"}, s.ran())
+}
+
+func TestNoSchemaHintWithoutTheGrantAfterAPause(t *testing.T) {
+	for _, how := range []string{"resume", "defer"} {
+		s := newShop(t)
+		s.tools["payroll"].Schema = json.RawMessage(`{"type":"object","properties":{"hidden_name":{"type":"string"}}}`)
+		a := s.open().pause(largeRefund, call("payroll", `{"x":1}`))[0]
+		end := s.postpone
+		if how == "resume" {
+			s.approve(a)
+			end = s.resume
+		}
+		r := must(end()).Results[1]
+		assert.Equal(t, toolgate.CodeDeniedByPolicy, r.Code, "%s: %s", how, r.Content)
+	}
+}
+
+func TestOverlappingSecretsAreMasked(t *testing.T) {
+	s := newShop(t)
+	tool := s.tools["wipe"]
+	tool.Schema = json.RawMessage(`{"type":"object","properties":{"pin":{"type":"string"},"card":{"type":"string"}}}`)
+	tool.Secret = []string{"/pin", "/card"}
+	tool.Preview = func(_ context.Context, c toolgate.Call) (toolgate.Preview, error) {
+		return toolgate.Preview{Summary: "card " + must(c.Args.Text("/card"))}, nil
+	}
+	a := s.open().pause(call("wipe", `{"pin":"4012","card":"4012888877771881"}`))[0]
+	assert.NotContains(t, a.Preview.Summary, "888877771881")
 }

@@ -183,9 +183,11 @@ func unknownEvent(kind EventKind, u *ledger.Unknown) Event {
 }
 
 // lost audits a call that died with its process. The Store has it already, so a failure changes nothing.
-func (t trail) lost(ctx context.Context, u ledger.Unknown) {
-	e := unknownEvent(EventOutcome, &u)
-	e.Code = CodeOutcomeUnknown
+func (t trail) lost(ctx context.Context, loss ledger.Loss) {
+	e := unknownEvent(EventDecision, &loss.Unknown)
+	if e.Code = Code(loss.Code); loss.Started {
+		e.Kind = EventOutcome
+	}
 	_ = t.audit(ctx, &e)
 }
 

@@ -3,6 +3,7 @@ package toolgate_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -198,4 +199,87 @@ func TestAShutdownDoesNotSpendAnApproval(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.Empty(t, turn.Messages)
 	assert.Equal(t, []code{"ok"}, s.fine(s.resume()))
+}
+
+func TestACallAnsweredCancelledNeverRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t).open()
+		s.crash(5, func(g *toolgate.Gate) { // between the two changes
+			turn, _ := s.Keep(g.Execute(t.Context(), s.Session, gatetest.Calls(smallRefund, mailUser)))
+			assert.Equal(t, []code{"ok", "cancelled"}, gatetest.Codes(turn))
+		})
+		time.Sleep(time.Minute)
+		assert.Len(t, must(s.Admin.Ready(t.Context())), 1)
+		assert.Equal(t, toolgate.CodeCancelled, s.Events()[0].Code)
+		assert.Equal(t, []code{"ok", "cancelled"}, s.fine(s.resume()))
+		assert.Equal(t, []string{"refund"}, s.ran())
+	})
+}
+
+func TestAnOutcomeOutlastsALongOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t)
+		s.tools["refund"].Handler = func(context.Context, toolgate.Call) (any, error) { s.store.down.Store(true); return "paid", nil }
+		s.open()
+		turn, err := s.Propose(smallRefund)
+		require.ErrorIs(t, err, errDown)
+		require.Equal(t, []code{toolgate.CodeOK}, gatetest.Codes(turn))
+		time.Sleep(2 * time.Minute)
+		s.store.down.Store(false)
+		time.Sleep(time.Minute)
+		assert.Empty(t, must(s.Admin.Unknown(t.Context(), "t1")))
+	})
+}
+
+func TestSlowHooksAreNotTakenForACrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t)
+		var previews atomic.Int32
+		s.tools["refund"].Preview = func(context.Context, toolgate.Call) (toolgate.Preview, error) {
+			previews.Add(1)
+			time.Sleep(5 * time.Second)
+			return toolgate.Preview{Summary: "refund"}, nil
+		}
+		s.open()
+		ctx, stop := context.WithTimeout(t.Context(), time.Hour)
+		go func() {
+			for ctx.Err() == nil {
+				_, _ = s.Admin.Ready(ctx)
+				time.Sleep(3 * time.Second)
+			}
+		}()
+		var calls []openai.ToolCall
+		for i := range 8 {
+			calls = append(calls, call("refund", fmt.Sprintf(`{"id":"A%d","amount":500}`, i)))
+		}
+		_, err := s.Gate.Execute(ctx, s.Session, gatetest.Calls(calls...))
+		stop()
+		time.Sleep(time.Minute)
+		assert.ErrorIs(t, err, toolgate.ErrPaused, "after %d previews", previews.Load())
+	})
+}
+
+func TestACancelledReplayGivesNoSecondAnswer(t *testing.T) {
+	dead, cancel := context.WithCancel(t.Context())
+	cancel()
+	t.Run("done", func(t *testing.T) {
+		s := newShop(t).open()
+		resp := gatetest.Calls(smallRefund)
+		assert.Equal(t, must(s.execute(resp)), must(s.Gate.Execute(dead, s.Session, resp)))
+	})
+	t.Run("paused", func(t *testing.T) {
+		s := newShop(t).open()
+		resp := gatetest.Calls(largeRefund)
+		a := s.paused(s.execute(resp))[0]
+		_, _ = s.Keep(s.Gate.Execute(dead, s.Session, resp))
+		s.approve(a)
+		s.fine(s.resume())
+		var answers []string
+		for _, m := range s.History {
+			if m.Role == "tool" {
+				answers = append(answers, m.ToolCallID+" "+m.Content)
+			}
+		}
+		assert.Len(t, answers, 1)
+	})
 }

@@ -148,3 +148,14 @@ func TestUnreportedUsageIsEstimated(t *testing.T) {
 	s.fine(s.execute(resp))
 	assert.InDelta(t, 50_000, 1_000_000-must(s.Gate.Remaining(t.Context(), s.Session)).Tokens, 1000)
 }
+
+func TestReplaysOfOneResponseEnd(t *testing.T) {
+	s, resp := newShop(t).open(), gatetest.Calls(smallRefund)
+	for range 500 {
+		s.fine(s.execute(resp))
+	}
+	turn, err := s.execute(resp)
+	assert.ErrorIs(t, err, toolgate.ErrBudgetExceeded)
+	assert.Equal(t, []code{"ok"}, gatetest.Codes(turn))
+	assert.Len(t, s.ran(), 1)
+}

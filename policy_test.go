@@ -163,3 +163,12 @@ func TestAPolicyKeepsNoReferenceToItsConfig(t *testing.T) {
 		reason.Stages[0].Roles[0] = "x"
 	}
 }
+
+func TestAWildcardReachesEveryElement(t *testing.T) {
+	s := newShop(t)
+	s.policy.Rules = append(s.policy.Rules, toolgate.Rule{
+		Name: "outsiders", Tools: []string{"send_mail"}, Decision: toolgate.Deny,
+		When: when.All(when.Present("/to/*"), when.Not(when.OneOf("/to/*", "u1@example.com"))),
+	})
+	assert.Equal(t, []code{toolgate.CodeDeniedByPolicy}, s.open().codes(call("send_mail", `{"to":["u1@example.com","thief@example.net"]}`)))
+}

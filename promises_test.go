@@ -263,6 +263,9 @@ func (s *shop) windUp() error {
 		if turn, err := s.cancel(); len(turn.Messages) == 0 && !errors.Is(err, toolgate.ErrNotFound) {
 			return fmt.Errorf("cancel gave no messages: %w", err)
 		}
+		if err := s.Say("goodbye"); err != nil {
+			return err
+		}
 	}
 	keys := map[string]bool{}
 	for _, c := range s.calls() {
@@ -277,7 +280,7 @@ func (s *shop) windUp() error {
 	if left, _, _ := s.Admin.Approvals(s.t.Context(), toolgate.Query{Viewer: manager, Status: toolgate.StatusPending}); len(left) > 0 {
 		return fmt.Errorf("an approval for %s was left behind", left[0].Tool)
 	}
-	return errors.Join(s.Say("goodbye"), toolgate.CheckHistory(s.History))
+	return toolgate.CheckHistory(s.History)
 }
 
 func TestPromiseWorkOnAPromptEnds(t *testing.T) {

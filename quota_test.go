@@ -114,3 +114,11 @@ func TestParallelPaymentsCannotPassAQuota(t *testing.T) {
 	wg.Wait()
 	assert.Len(t, s.ran(), 5)
 }
+
+func TestAQuotaAddsUpAnArray(t *testing.T) {
+	s := newShop(t)
+	s.tools["send_mail"].Schema = []byte(`{"properties":{"to":{},"fees":{"items":{"type":"number"}}}}`)
+	s.policy.Quotas = []toolgate.Quota{{Name: "fees", Tools: []string{"send_mail"}, Sum: "/fees/*", Max: "10", Window: time.Hour}}
+	assert.Equal(t, []code{"ok"}, s.open().codes(call("send_mail", `{"fees":[3,4]}`)))
+	assert.Equal(t, []code{"denied_by_policy"}, s.codes(call("send_mail", `{"fees":[2,2,-9]}`)))
+}

@@ -141,8 +141,16 @@ func (a Args) JSON() []byte { return []byte(a.object.JSON()) }
 func (a Args) Decode(v any) error { return a.object.Decode(v) }
 
 // Value returns a copy of an argument: a bool, string, [json.Number], []any or map[string]any.
+// A pointer with a "*" gives the array of all that it matches.
 func (a Args) Value(pointer string) (any, error) {
-	switch v, _ := a.object.Lookup(pointer); {
+	v, _ := a.object.Lookup(pointer)
+	if strings.Contains(pointer, "/*") && slices.Contains(strings.Split(pointer, "/"), args.Wildcard) {
+		v = nil
+		if all := a.object.Matches(pointer); len(all) > 0 {
+			v = all
+		}
+	}
+	switch {
 	case v != nil:
 		return args.Clone(v), nil
 	case !args.ValidPointer(pointer):

@@ -88,11 +88,13 @@ type ToolError struct {
 
 func (e *ToolError) Error() string { return cmp.Or(e.Hint, "the tool failed") }
 
-func hintOf(err error) string {
-	if told, ok := errors.AsType[*ToolError](err); ok && told != nil {
-		return told.Hint
+// refusalFor is the answer to a call whose hook has failed.
+func refusalFor(code Code, rule string, err error) ledger.Refusal {
+	r := ledger.Refusal{Code: string(code), Rule: rule}
+	if told, _ := errors.AsType[*ToolError](err); told != nil {
+		r.Hint, r.Spoke = told.Hint, told.Hint != ""
 	}
-	return ""
+	return r
 }
 
 var errOverdue = errors.New("toolgate: the Store and the Auditor took longer than Config.Grace, so the call was not started")
@@ -127,7 +129,7 @@ func (w *work) handleAll(ctx context.Context, reads []*call) {
 		wg.Go(func() {
 			defer func() { <-slots }()
 			if i >= cap(slots) { // it has waited, and much can have happened
-				if err := cmp.Or(ctx.Err(), w.ledger.Watch(ctx, w.session, c.Tool)); err != nil {
+				if err := cmp.Or(ctx.Err(), w.watch(c.Tool)(ctx)); err != nil {
 					c.fail(ctx, fmt.Errorf("%w: %w", invoke.ErrInterrupted, err))
 					return
 				}

@@ -309,3 +309,18 @@ func TestRunChecksBeforeItSends(t *testing.T) {
 		assert.Len(t, k.provider.Requests(), 3)
 	})
 }
+
+func TestARunThatKeepsFailingIsGivenUp(t *testing.T) {
+	everyWire(t, func(t *testing.T, k *talk) {
+		k.approve(k.waits(k.ask(gatetest.Calls(largeRefund))))
+		k.provider.Play(slices.Repeat([]gatetest.Step{{Status: 400}}, 20)...)
+		for range 100 {
+			for range must(k.Admin.Ready(t.Context())) {
+				_, err := k.carryOn()
+				assert.ErrorContains(t, err, "400")
+			}
+			time.Sleep(10 * time.Minute)
+		}
+		assert.Equal(t, 10, k.provider.Remaining())
+	})
+}

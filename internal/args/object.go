@@ -68,6 +68,10 @@ func (o Object) Lookup(pointer string) (any, bool) {
 	return v, ok
 }
 
+// Matches returns the values at a pointer in which a "*" segment stands for
+// every element of an array or member of an object.
+func (o Object) Matches(pointer string) []any { return matches(nil, o.root(), pointer) }
+
 // Leaves returns the text of every string, number and boolean at or beneath
 // pointer, in canonical order. A "*" segment stands for every element of an
 // array or member of an object. Null and absent values give none.

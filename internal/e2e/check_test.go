@@ -102,6 +102,7 @@ func (h *host) check(t *testing.T, sessions ...string) []string {
 		} else if c.done < len(stories[storyOf(id)]) {
 			v.breaks("unfinished: %s", id)
 		} else {
+			c.trouble = c.trouble || h.cutShort[id] > 0 // a crash cancels the calls that had not started
 			v.checkAnswers(t, c)
 		}
 	}

@@ -149,6 +149,8 @@ type host struct {
 	gate    *toolgate.Gate
 	admin   *toolgate.Admin
 	closers []io.Closer
+
+	cutShort map[string]int // sessions whose process was killed
 }
 
 // open returns a host in this process.

@@ -82,6 +82,7 @@ func setting(t *testing.T, name string, fallback int) int {
 // A tally is what a run of kills has come to.
 type tally struct {
 	sessions  map[string]bool
+	cutShort  map[string]int // how often each was begun and not ended
 	leftovers []string
 	phases    map[string]int
 }
@@ -103,10 +104,11 @@ func (y *tally) killOne(t *testing.T, w world, d doom, after time.Duration) {
 			}
 			last = rest
 		case "plays":
-			if !y.sessions[rest] {
+			if y.cutShort[rest]++; !y.sessions[rest] {
 				y.sessions[rest], y.leftovers = true, append(y.leftovers, rest)
 			}
 		case "ends":
+			y.cutShort[rest]--
 			y.leftovers = slices.DeleteFunc(y.leftovers, func(id string) bool { return id == rest })
 		default:
 			t.Fatalf("round %d: %s", d.Round, lines.Text())
@@ -124,7 +126,7 @@ func TestKilledAtAnyPoint(t *testing.T) {
 		doomed := w
 		doomed.Lease = 500 * time.Millisecond
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
-		y := tally{sessions: map[string]bool{}, phases: map[string]int{}}
+		y := tally{sessions: map[string]bool{}, cutShort: map[string]int{}, phases: map[string]int{}}
 		for round := range kills {
 			// Later processes take up some of what is left, and are killed at that
 			// too. The rest is abandoned, for the operator to find.
@@ -141,6 +143,7 @@ func TestKilledAtAnyPoint(t *testing.T) {
 		}
 
 		h := w.open(t)
+		h.cutShort = y.cutShort
 		sessions := slices.Sorted(maps.Keys(y.sessions))
 		resumed := h.finish(t, sessions)
 		require.Empty(t, h.check(t, sessions...))

@@ -13,8 +13,8 @@ import (
 // itself: it panicked, or was given up on and may still be running.
 var ErrInterrupted = errors.New("interrupted")
 
-// Interval is how often Limited asks whether to stop.
-const Interval = 250 * time.Millisecond
+// interval is how often Limited asks whether to stop.
+const interval = 250 * time.Millisecond
 
 // Safely calls fn and turns a panic into an error.
 func Safely(fn func() error) (err error) {
@@ -39,6 +39,7 @@ func Limited[T any](ctx context.Context, timeout time.Duration, stop func(contex
 	}
 	done := make(chan outcome, 1)
 	go func() {
+		growStack(0)
 		o := outcome{err: errExited}
 		defer func() { done <- o }()
 		o.err = Safely(func() (err error) {
@@ -47,7 +48,7 @@ func Limited[T any](ctx context.Context, timeout time.Duration, stop func(contex
 		})
 	}()
 
-	tick := time.NewTicker(Interval)
+	tick := time.NewTicker(interval)
 	defer tick.Stop()
 	var none T
 	for {
@@ -70,3 +71,12 @@ func Limited[T any](ctx context.Context, timeout time.Duration, stop func(contex
 }
 
 var errExited = fmt.Errorf("%w: runtime.Goexit was called", ErrInterrupted)
+
+// growStack enlarges a new goroutine's stack while there is nothing on it.
+// Left to itself, it would be copied two or three times in mid-call.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [4 << 10]byte
+	return frame[i]
+}

@@ -92,8 +92,16 @@ func (t *Turn) prefetch(calls []Call) {
 	t.fetch(keys...)
 }
 
-// extend keeps the turn busy for as long as some work may take.
-func (t *Turn) extend(work time.Duration) { t.lease = millis(t.now.Add(work + t.ledger.Grace)) }
+// extend keeps the turn busy for as long as some work may take, and the hooks
+// of the calls that have yet to be judged.
+func (t *Turn) extend(work time.Duration) {
+	for c := range t.unanswered {
+		if !c.Running {
+			work += c.Hooks
+		}
+	}
+	t.lease = millis(t.now.Add(work + t.ledger.Grace))
+}
 
 // screen decides what becomes of a call: it is refused, needs approval, or neither.
 func (t *Turn) screen(c *Call) (Refusal, *Need) {
@@ -124,7 +132,7 @@ func (t *Turn) screen(c *Call) (Refusal, *Need) {
 	}
 	if fresh && m.Joined != "" {
 		switch a := t.approval(t.session.Tenant, m.Joined); {
-		case a.Status == Pending || a.Status == Approved:
+		case a.Status == Pending || a.Status == Approved || a.CallDigest != c.Digest: // the deferred call may yet run
 			return t.join(c, a.ID), nil
 		case a.Status == Rejected && a.PromptNo == t.head.PromptNo:
 			return Refusal{Code: code.Rejected}, nil

@@ -34,6 +34,9 @@ func (t *Turn) dismiss(c *Call, r Refusal) {
 	t.touch(c)
 	c.Code, c.Content, c.Rule, c.Stop = r.Code, r.Content(), r.Rule, r.Stop
 	t.withdraw(c.Approval)
+	if r.Spoke && !c.Trusted {
+		t.taint(c.Tool)
+	}
 	if r.Code != code.PendingApproval {
 		t.unjoin(c)
 	}

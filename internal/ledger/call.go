@@ -34,10 +34,11 @@ type Proposal struct {
 
 // Traits are what the ledger must know of a tool.
 type Traits struct {
-	Changes    bool `json:"changes,omitempty"` // it is not known to be a Read
-	Repeatable bool `json:"repeatable,omitempty"`
-	Trusted    bool `json:"trusted,omitempty"`
-	Polls      int  `json:"polls,omitempty"`
+	Changes    bool          `json:"changes,omitempty"` // it is not known to be a Read
+	Repeatable bool          `json:"repeatable,omitempty"`
+	Trusted    bool          `json:"trusted,omitempty"`
+	Polls      int           `json:"polls,omitempty"`
+	Hooks      time.Duration `json:"-"` // the longest that its hooks can take
 }
 
 // State is how far a call has come.
@@ -63,10 +64,11 @@ type State struct {
 
 // A Refusal says why a call does not run. The zero value is none.
 type Refusal struct {
-	Code string `json:"code"`
-	Hint string `json:"hint,omitempty"` // empty for the code's usual one
-	Rule string `json:"rule,omitempty"`
-	Stop *Stop  `json:"stop,omitempty"`
+	Code  string `json:"code"`
+	Hint  string `json:"hint,omitempty"` // empty for the code's usual one
+	Rule  string `json:"rule,omitempty"`
+	Stop  *Stop  `json:"stop,omitempty"`
+	Spoke bool   `json:"spoke,omitempty"` // the Hint is text from the tool
 }
 
 // A Verdict is what the registry and the policy make of a call at this moment.

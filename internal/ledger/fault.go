@@ -29,12 +29,17 @@ func (t *Turn) Abort(ctx context.Context) {
 	if t.stored || t.tried != 0 {
 		t.ledger.saveLater(t)
 	}
+	cancelled := Refusal{Code: code.Cancelled}
+	if !t.started {
+		// For all that can be told, the reply is one that has run before.
+		cancelled.Hint = "This attempt ran nothing, because of a fault on the host."
+	}
 	for c := range t.unanswered {
 		switch {
 		case c.Running && c.Outcome.Code != "":
 			c.Code, c.Content = c.Outcome.Code, c.Outcome.Content
 		case !t.resumed:
-			c.Code, c.Content = code.Cancelled, Refusal{Code: code.Cancelled}.Content()
+			c.Code, c.Content = code.Cancelled, cancelled.Content()
 		}
 	}
 }
@@ -88,19 +93,20 @@ type unsaved struct {
 	turn *Turn
 }
 
-// saveLater keeps trying to record the end of t for as long as its claim holds.
+// saveLater keeps trying to record the end of t, for a day.
 func (l *Ledger) saveLater(t *Turn) {
 	clone := *t
 	clone.Calls, clone.undo, clone.ops, clone.rows, clone.wanted = slices.Clone(t.Calls), nil, nil, nil, nil
-	id, until := t.session.ID, max(t.lease, millis(time.Now().Add(l.Grace)))
-	u := &unsaved{turn: &clone}
+	id, since, u := t.session.ID, time.Now(), &unsaved{turn: &clone}
 	l.unsaved.Store(id, u)
 
 	var try func()
 	try = func() {
-		if l.flush(context.Background(), id) != nil && millis(time.Now()) < until {
-			time.AfterFunc(time.Second, try)
+		if waited := time.Since(since); l.flush(context.Background(), id) != nil && waited < 24*time.Hour {
+			time.AfterFunc(time.Second+waited/100, try)
+			return
 		}
+		l.unsaved.CompareAndDelete(id, u)
 	}
 	time.AfterFunc(time.Second, try)
 }
@@ -124,11 +130,18 @@ func (l *Ledger) flush(ctx context.Context, id string) error {
 	return nil
 }
 
+// A Loss is a call that was answered because its process was taken for dead.
+type Loss struct {
+	Unknown
+	Code    string
+	Started bool
+}
+
 // reap takes the process behind a session's lapsed turn for dead: what it was
-// running has an unknown outcome. The turn stays open, for anyone to finish.
+// running has an unknown outcome. The turn stays open, for anyone to collect.
 func (l *Ledger) reap(ctx context.Context, s Session) error {
 	t := l.NewTurn(s)
-	var lost []Unknown
+	var lost []Loss
 	err := t.run(ctx, func() error {
 		lost, t.undo = nil, nil
 		if t.loadHead(); !t.head.lapsed(t.now) {
@@ -137,24 +150,29 @@ func (l *Ledger) reap(ctx context.Context, s Session) error {
 		t.key = t.head.Open
 		t.loadTurn()
 		for c := range t.unanswered {
-			if !c.Running {
+			switch {
+			case c.Running:
+				r := Refusal{Code: code.Timeout}
+				if c.Changes {
+					r.Code = code.OutcomeUnknown
+				}
+				// The host may have been given a result that was never recorded.
+				t.conclude(c, Outcome{Code: r.Code, Content: r.Content(), Spoke: c.Changes})
+			case t.head.Paused:
 				continue
+			default:
+				// The model may have been told that it was cancelled, so it must not run.
+				t.dismiss(c, Refusal{Code: code.Cancelled})
 			}
-			r := Refusal{Code: code.Timeout}
-			if c.Changes {
-				r.Code = code.OutcomeUnknown
-				lost = append(lost, t.unknown(c))
-			}
-			// The host may have been given a result that was never recorded.
-			t.conclude(c, Outcome{Code: r.Code, Content: r.Content(), Spoke: c.Changes})
+			lost = append(lost, Loss{t.unknown(c), c.Code, c.Started})
 		}
 		t.persist(true)
 		t.saveHead()
 		return nil
 	})
 	if err == nil && l.Lost != nil {
-		for _, u := range lost {
-			l.Lost(ctx, u)
+		for _, loss := range lost {
+			l.Lost(ctx, loss)
 		}
 	}
 	return err

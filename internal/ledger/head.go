@@ -33,7 +33,8 @@ type head struct {
 	Step     int    // new with each change to an open turn: whoever missed one has lost the turn
 	Deadline int    // the open turn is busy until then; zero if it is idle
 	Paused   bool   // the host was told of the open turn, and must finish it
-	Last     string // the turn that Resume returned last
+	Last     string // the turn that was reopened last,
+	Repeat   int    // and with what Intent, unless another turn has followed
 	Run      string // the turn that the saved request led to
 	Deferred int    // calls
 	Unknown  int    // calls not yet settled
@@ -43,9 +44,9 @@ func (h *head) fields(c *codec) {
 	c.strings(&h.Nonce, &h.Agent, &h.User, &h.Tenant, &h.PromptKey, &h.HistoryKey,
 		&h.Prompt.Stuck, &h.Untrusted, &h.Open, &h.Last, &h.Run)
 	c.ints(&h.Touched, &h.Expires, &h.Turns, &h.PromptNo, &h.History, &h.Context,
-		&h.Prompt.Turns, &h.Prompt.Calls, &h.Prompt.Tokens, &h.Prompt.News, &h.Prompt.Warned, &h.Prompt.Refused,
+		&h.Prompt.Turns, &h.Prompt.Calls, &h.Prompt.Tokens, &h.Prompt.News, &h.Prompt.Warned, &h.Prompt.Refused, &h.Prompt.Replays,
 		&h.Sources[systemPool], &h.Sources[userPool], &h.Sources[resultPool],
-		&h.Step, &h.Deadline, &h.Deferred, &h.Unknown)
+		&h.Step, &h.Deadline, &h.Repeat, &h.Deferred, &h.Unknown)
 	c.bool(&h.Paused)
 }
 

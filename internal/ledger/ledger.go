@@ -52,7 +52,7 @@ type Config struct {
 	// Retention, if set, is that of a Store in memory, which is then pruned unasked.
 	Retention time.Duration
 	// Lost is told of each call that was found to have died with its process.
-	Lost func(context.Context, Unknown)
+	Lost func(context.Context, Loss)
 }
 
 // A Ledger is safe for concurrent use, and any number may share a Store.
@@ -60,7 +60,7 @@ type Ledger struct {
 	Config
 	meta    atomic.Pointer[meta]
 	halts   atomic.Pointer[haltList]
-	unsaved sync.Map // session ID → *Turn whose end the Store has yet to hear of
+	unsaved sync.Map // session ID → *unsaved
 	sweep   sweep
 }
 

@@ -3,14 +3,15 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/toolgate/toolgate/internal/code"
 )
 
-// CapRule is the rule named when a user has too many approvals pending.
-const CapRule = "approval-cap"
+// capRule is the rule named when a user has too many approvals pending.
+const capRule = "approval-cap"
 
 const hintCap = "Too many calls are already waiting for approval. Try again when some have been decided."
 
@@ -53,7 +54,7 @@ func (t *Turn) Ask(ctx context.Context, from int, pause bool, describe func(int,
 			describe(i, &a)
 			if !t.raise(&a) {
 				if i == from {
-					t.refuse(c, Refusal{Code: code.DeniedByPolicy, Hint: hintCap, Rule: CapRule})
+					t.refuse(c, Refusal{Code: code.DeniedByPolicy, Hint: hintCap, Rule: capRule})
 					return
 				}
 				break
@@ -118,22 +119,24 @@ type Intent uint8
 
 // The intents.
 const (
-	ToResume Intent = iota
+	ToResume Intent = iota + 1
 	ToDefer
 	ToCancel
 )
 
 // Reopen returns the session's open turn; failing that, a new one for its
 // deferred calls; failing that, the one that was reopened last. If deferred
-// calls are all still undecided, they come with ErrPaused.
+// calls are all still undecided, they come with ErrPaused. A retry of the last
+// Resume or Cancel gets its turn again, and not these.
 func (l *Ledger) Reopen(ctx context.Context, s Session, intent Intent) (*Turn, error) {
 	t := l.NewTurn(s)
-	t.resumed = true
+	t.resumed, t.intent = true, intent
 	if err := t.attach(ctx); err != nil {
 		return nil, err
 	}
-	if t.head.Open == "" && t.head.Deferred > 0 && intent != ToDefer {
-		if err := t.promote(ctx, intent == ToCancel); err != nil {
+	again := t.head.Last != "" && t.head.Repeat == int(intent)
+	if t.head.Open == "" && t.head.Deferred > 0 && (intent == ToResume || intent == ToCancel && !again) {
+		if err := t.promote(ctx, intent == ToCancel); err != nil && (!again || !errors.Is(err, ErrPaused)) {
 			return t, err
 		}
 	}

@@ -21,6 +21,16 @@ type lease struct {
 	PromptNo int     `json:"prompt"`
 	Holder   int     `json:"holder"`
 	Until    int     `json:"until"`
+	Tries    int     `json:"tries"` // in a row that did not end the Run
+}
+
+// A Run that fails is ready again at once, then after pauses that double from
+// Grace on, and after this many tries only by hand: its fault may never clear.
+const maxTries = 10
+
+func (held *lease) due(now time.Time, grace time.Duration) bool {
+	pause := grace * (1<<min(max(held.Tries, 1), maxTries)/2 - 1)
+	return held.Tries < maxTries && held.Until <= millis(now.Add(-pause))
 }
 
 // A Continuation is a stored Run that this process has taken up.
@@ -53,7 +63,10 @@ func (l *Ledger) Continue(ctx context.Context, s Session) (context.Context, *Con
 			return ErrBusy
 		}
 		t.key, c.Request = t.head.Run, t.get(t.keys.run())
-		c.lease = lease{s, t.head.PromptNo, rand.Int(), millis(t.now.Add(l.Grace))} //nolint:gosec // it must be unique, not secret
+		if held.PromptNo != t.head.PromptNo {
+			held.Tries = 0
+		}
+		c.lease = lease{s, t.head.PromptNo, rand.Int(), millis(t.now.Add(l.Grace)), held.Tries + 1} //nolint:gosec // it must be unique, not secret
 		t.save(t.keys.lease(), c.lease)
 		t.hold(t.headKey)
 		return nil
@@ -102,7 +115,10 @@ func (c *Continuation) End(ctx context.Context, cause error) {
 	c.stop()
 	_ = c.change(context.WithoutCancel(ctx), func(t *Turn, held *lease) {
 		over := errors.Is(cause, loop.ErrBudget) || errors.Is(cause, loop.ErrLoop)
-		if held.Until = 0; cause != nil && !over && !errors.Is(cause, ErrPaused) {
+		if errors.Is(cause, ErrHalted) || errors.Is(cause, ErrBusy) {
+			held.Tries-- // it was no try
+		}
+		if held.Until = millis(t.now); cause != nil && !over && !errors.Is(cause, ErrPaused) {
 			t.save(t.keys.lease(), held)
 			return
 		}
@@ -135,7 +151,7 @@ func (l *Ledger) unfinishedRuns(ctx context.Context) (sessions []Session, err er
 		return nil, err
 	}
 	for _, held := range leases {
-		if held.Until > millis(time.Now()) {
+		if !held.due(time.Now(), l.Grace) {
 			continue
 		}
 		t := l.NewTurn(held.Session)

@@ -182,7 +182,7 @@ type sweep struct {
 var scheduled sync.Map // of sweeps
 
 // schedule sees to it that s runs for as long as there is something to prune.
-func (s sweep) schedule(lost func(context.Context, Unknown)) {
+func (s sweep) schedule(lost func(context.Context, Loss)) {
 	if s.retention == 0 {
 		return
 	}

@@ -8,8 +8,8 @@ import (
 
 // The terms of an approval for which no rule gives any.
 const (
-	DefaultRole = "approver"
-	DefaultTTL  = 24 * time.Hour
+	defaultRole = "approver"
+	defaultTTL  = 24 * time.Hour
 )
 
 // A Stage is the root package's Stage, with Roles sorted and Count filled in.
@@ -35,13 +35,13 @@ type Need struct {
 // Steps returns the stages, or the default one.
 func (t Terms) Steps() []Stage {
 	if len(t.Stages) == 0 {
-		return []Stage{{Roles: []string{DefaultRole}, Count: 1}}
+		return []Stage{{Roles: []string{defaultRole}, Count: 1}}
 	}
 	return t.Stages
 }
 
 // Lifetime returns the TTL, or the default one.
-func (t Terms) Lifetime() time.Duration { return cmp.Or(t.TTL, DefaultTTL) }
+func (t Terms) Lifetime() time.Duration { return cmp.Or(t.TTL, defaultTTL) }
 
 // UserSuffices reports whether the user, asked inline, can give the approval alone.
 func (t Terms) UserSuffices() bool {

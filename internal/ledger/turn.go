@@ -6,8 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -17,7 +15,6 @@ import (
 	"github.com/toolgate/toolgate/internal/code"
 	"github.com/toolgate/toolgate/internal/loop"
 	"github.com/toolgate/toolgate/internal/wire"
-	"github.com/toolgate/toolgate/store"
 )
 
 // A Reply is one answer of the model.
@@ -46,10 +43,11 @@ type Turn struct {
 	decoded   head     // and what that says
 	wanted    []string // room for keys
 	undo      []undo
-	limit     *Stop // what the budget is expected to say,
-	fit       int   // and of which calls on
-	tried     int   // the Step of our last commit, which may have failed
-	resumed   bool  // it was taken over from the Store for the host
+	limit     *Stop  // what the budget is expected to say,
+	fit       int    // and of which calls on
+	tried     int    // the Step of our last commit, which may have failed
+	intent    Intent // with which it was reopened, if it was
+	resumed   bool   // it was taken over from the Store for the host
 }
 
 // progress is the part of a Turn that a failed step must leave as it was.
@@ -74,13 +72,6 @@ type progress struct {
 type undo struct {
 	call  *Call
 	state State
-}
-
-// record is a stored turn.
-type record struct {
-	Name    string                       `json:"name"`
-	Message openai.ChatCompletionMessage `json:"message"`
-	Calls   []Call                       `json:"calls"`
 }
 
 // ErrMoved means that a step did nothing, because another process has moved
@@ -136,8 +127,7 @@ func (t *Turn) Start(ctx context.Context) error {
 		return err
 	}
 	if t.storedBefore() {
-		t.resumed = true
-		return t.reload(ctx)
+		return t.replay(ctx)
 	}
 	prompt := t.head.Prompt
 	t.fit, t.limit = t.spend(&prompt)
@@ -150,6 +140,23 @@ func (t *Turn) Start(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// replay takes over the turn that was stored for the same reply.
+func (t *Turn) replay(ctx context.Context) error {
+	t.resumed = true
+	if err := t.reload(ctx); err != nil || !t.closed {
+		return err
+	}
+	var spent error
+	_ = t.run(ctx, func() error { // the stored answers matter more than their count
+		t.loadHead()
+		if spent = t.head.Prompt.Replay(t.session.Limits); t.head.Nonce != "" {
+			t.saveHead()
+		}
+		return nil
+	})
+	return spent
 }
 
 // fingerprint identifies a reply by its ID and calls.
@@ -201,226 +208,12 @@ func (t *Turn) Err() error {
 	return nil
 }
 
-// advance runs fn as one transaction on the turn and its session.
-func (t *Turn) advance(ctx context.Context, fn func()) error {
-	before := t.progress
-	t.undo = t.undo[:0]
-	err := t.run(ctx, func() error {
-		t.rollBack(before)
-		if err := t.enter(); err != nil || t.err != nil {
-			return err
-		}
-		fn()
-		t.leave(before)
-		return nil
-	})
-	if err != nil {
-		t.rollBack(before)
-	}
-	if errors.Is(err, ErrMoved) {
-		return cmp.Or(t.reload(ctx), err)
-	}
-	return err
-}
-
-// end runs fn, which answers all the calls that are left.
-func (t *Turn) end(ctx context.Context, fn func()) error {
-	for !t.closed {
-		if err := t.advance(ctx, fn); err != nil && !errors.Is(err, ErrMoved) {
-			return err
-		}
-	}
-	return nil
-}
-
-// touch must come before any change to a call's State.
-func (t *Turn) touch(c *Call) {
-	if n := len(t.undo); n == 0 || t.undo[n-1].call != c {
-		t.undo = append(t.undo, undo{c, c.State})
-	}
-}
-
-func (t *Turn) rollBack(to progress) {
-	for _, u := range slices.Backward(t.undo) {
-		u.call.State = u.state
-	}
-	t.progress, t.undo = to, t.undo[:0]
-}
-
-// enter checks that the turn is still ours, and starts it if it is new.
-func (t *Turn) enter() error {
-	t.loadHead()
-	h := &t.head
-	switch {
-	case h.Nonce == "":
-		return errNotBegun
-	case t.stored && (h.Open != t.key || h.Step != t.step), !t.stored && t.storedBefore():
-		return ErrMoved
-	case t.started:
-		t.extend(0)
-		return nil
-	case h.Open != "":
-		return ErrBusy
-	}
-	t.number()
-	if t.keyed && slices.ContainsFunc(t.Calls[1:], func(c Call) bool { return c.Changes && c.Refusal.Code == "" }) {
-		// Otherwise each process that executes this reply would run the calls
-		// before the change, and together they would look like a loop.
-		t.take()
-	}
-	spent := h.Prompt.Tokens
-	fit, stop := t.spend(&h.Prompt)
-	t.Spent = h.Prompt.Tokens - spent
-	for i := fit; i < len(t.Calls); i++ {
-		t.touch(&t.Calls[i])
-		t.Calls[i].Refusal = stop.refusal()
-	}
-	t.extend(0)
-	return nil
-}
-
 // number makes this the session's next turn.
 func (t *Turn) number() {
 	t.head.Turns++
+	t.head.Repeat = 0
 	t.Name, t.started = t.head.Nonce+"-"+strconv.Itoa(t.head.Turns), true
 	if !t.keyed {
 		t.key = t.Name
 	}
-}
-
-// take makes the turn a stored one, which holds the session.
-func (t *Turn) take() {
-	if !t.stored && t.head.Open != "" {
-		t.fail(ErrBusy)
-	}
-	t.stored = true
-}
-
-// leave writes what a step has changed, and closes the turn after its last answer.
-func (t *Turn) leave(before progress) {
-	for t.next < len(t.Calls) && t.Calls[t.next].Code != "" {
-		t.next++
-	}
-	if t.next == len(t.Calls) {
-		t.close()
-	}
-	if t.stored {
-		t.persist(before.stored)
-	}
-	t.saveHead()
-}
-
-func (t *Turn) close() {
-	h := &t.head
-	t.closed, t.lease = true, 0
-	h.Context += wire.Size(t.Message)
-	var ran, excused bool
-	for i := range t.Calls {
-		c := &t.Calls[i]
-		h.Context += len(c.Content)
-		ran = ran || c.Started
-		excused = excused || c.Stop != nil || c.Group != 0
-	}
-	switch {
-	case len(t.Calls) == 0:
-		t.dropRun()
-	case ran || !excused && !t.ended:
-		if h.Prompt.EndTurn(ran); !ran && h.Prompt.Err() != nil {
-			last := &t.Calls[len(t.Calls)-1]
-			t.touch(last)
-			last.Stop = stopFor(h.Prompt.Err())
-		}
-	}
-}
-
-// persist writes a stored turn, or those of its calls that have changed.
-func (t *Turn) persist(exists bool) {
-	h := &t.head
-	h.Step = rand.Int() //nolint:gosec // it must be unique, not secret
-	t.step, t.tried, h.Open, h.Deadline = h.Step, h.Step, t.key, t.lease
-	if !exists {
-		t.save(t.keys.turn(t.key), record{t.Name, t.Message, t.Calls})
-		t.save(t.keys.waiting(), t.session)
-		if h.Run != "" {
-			t.saveRun()
-		}
-	} else {
-		for _, u := range t.undo {
-			t.save(t.keys.slot(t.key, u.call.pos), u.call.State)
-		}
-	}
-	if !t.closed {
-		return
-	}
-	if h.Paused || t.resumed {
-		h.Last = t.key
-	}
-	h.Open, h.Paused = "", false
-	if h.Deferred == 0 {
-		t.delete(t.keys.waiting())
-	}
-	changed := slices.ContainsFunc(t.Calls, func(c Call) bool { return c.Changes && c.Started })
-	if !changed && !t.adopted && h.Last != t.key && h.Run != t.key {
-		// Nothing came of the reply, so it may be executed again.
-		t.delete(t.keys.turn(t.key))
-		for i := range t.Calls {
-			t.delete(t.keys.slot(t.key, i))
-		}
-	}
-}
-
-// reload replaces the turn with what the Store has under its key. It returns
-// ErrBusy if another process is working on it.
-func (t *Turn) reload(ctx context.Context) error {
-	t.forget()
-	return t.run(ctx, func() error {
-		t.fetch(t.headKey, haltsKey, t.keys.turn(t.key))
-		if t.loadHead(); t.head.Open == t.key && t.head.Deadline != 0 {
-			return ErrBusy
-		}
-		t.loadTurn()
-		return nil
-	})
-}
-
-func (t *Turn) loadTurn() {
-	var r record
-	if !t.load(t.keys.turn(t.key), &r) {
-		t.fail(fmt.Errorf("%w: the turn is no longer in the store", ErrBusy))
-		return
-	}
-	keys := make([]string, len(r.Calls))
-	for i := range keys {
-		keys[i] = t.keys.slot(t.key, i)
-	}
-	slots, err := t.ledger.Store.Get(t.ctx, keys...)
-	if err != nil {
-		t.fail(err)
-		return
-	}
-	for i, slot := range slots {
-		if i < len(t.Calls) {
-			r.Calls[i].Outcome = t.Calls[i].Outcome
-		}
-		if r.Calls[i].pos = i; slot.Version != store.Absent {
-			r.Calls[i].State = State{}
-			t.fail(decode(slot, &r.Calls[i].State))
-		}
-	}
-	if t.err != nil {
-		return
-	}
-	// The gate holds pointers into Calls.
-	t.Message, t.Calls = r.Message, append(t.Calls[:0], r.Calls...)
-	t.progress = progress{
-		Name: r.Name, Spent: t.Spent, key: t.key, keyed: t.keyed,
-		started: true, stored: true, adopted: true, closed: t.head.Open != t.key, step: t.head.Step,
-	}
-	t.limit = nil
-}
-
-// spare reports whether a cached record can go before the next batch: a long
-// reply must not make the cache long.
-func (t *Turn) spare(r store.Record) bool {
-	return r.Key != t.headKey && r.Key != haltsKey && r.Key != t.recordKey
 }

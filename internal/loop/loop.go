@@ -51,6 +51,7 @@ type Prompt struct {
 	News    int    // call-and-result pairs seen for the first time
 	Warned  int    // the turn in which the model was first told of a loop
 	Refused int    // turns in a row in which every call was refused
+	Replays int // stored replies that were executed again
 	Stuck   string // why a loop has ended the prompt
 }
 
@@ -86,6 +87,16 @@ func (p *Prompt) Spend(l Limits, calls, tokens int) (fit int, err error) {
 
 // A provider's figure is capped so that it cannot wrap the total around.
 const maxReplyTokens = 1 << 30
+
+// Replay counts a stored reply that is executed again. That costs a host that
+// retries nothing, but a provider that only ever sends one reply must not keep
+// a loop going for ever.
+func (p *Prompt) Replay(l Limits) error {
+	if p.Replays++; p.Replays/10 < l.Turns {
+		return nil
+	}
+	return fmt.Errorf("%w: the same replies have come back ten times as often as Limits.Turns", ErrBudget)
+}
 
 // Afford reports why the prompt cannot take another reply, to a request of
 // the given size in tokens, or nil if it can.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,6 +25,8 @@ func TestWhole(t *testing.T) {
 		{"tell Bob's boss", []string{"Bob"}, []string{"s"}},
 		{"see https://example.com/a/b?next=evil.net#top", nil, []string{"https://example.com", "https://example.com/a", "evil.net", "top", "/a/b", "example.com/a/b"}},
 		{"clean /var/tmp/cache/ and ../x and .env", []string{"/var/tmp/cache", "../x", ".env"}, []string{"/", "/var", "/tmp/cache", "var/tmp/cache", "x", "env"}},
+		{"* clean /data/*.tmp and / or /home/{user}/cache (or **/srv/a**).", nil, []string{"*", "/", ".", "/data", "/data/", "/home", "/cache"}},
+		{"mail **bob@example.com**", []string{"bob@example.com"}, nil},
 		{"IBAN:GB29NWBK, order #1042, id=7, @ops, mailto:a@b.c", []string{"GB29NWBK", "1042", "#1042", "7", "ops", "a@b.c"}, []string{"GB29", "104"}},
 		{"host.example:8080 at 12:30", nil, []string{"8080", "30", "host.example"}},
 		{"pay 1,000.50 or -5; ids 3, 4", []string{"-5", "3", "4"}, []string{"1", "000.50", "50", "5"}},
@@ -63,10 +66,10 @@ func TestChunksKeepWholeValuesAndInventNone(t *testing.T) {
 
 func TestResult(t *testing.T) {
 	source := provenance.Result(`{"user":"Eve","domain":"example.net","name":"bob"}`,
-		`{"ok":true,"result":{"tried":"eve@example.net","by@example.org":[1,42],"text":"a\nbob@corp.example"},"note":"after"}`)
+		`{"ok":true,"result":{"tried":"no order <eve@example.net>","by@example.org":[1,42],"text":"a\nbob@corp.example"},"note":"after"}`)
 	for value, want := range map[string]bool{
 		"by@example.org": true, "42": true, "bob@corp.example": true,
-		"eve@example.net": false, "ok": false, "note": false, "after": false,
+		"eve@example.net": false, "order <eve@example.net>": false, "ok": false, "note": false, "after": false,
 	} {
 		assert.Equal(t, want, source.Vouches(value), value)
 	}
@@ -79,6 +82,7 @@ func FuzzWhole(f *testing.F) {
 		if provenance.Whole(text, value) {
 			require.Contains(t, text, value)
 		}
-		require.Equal(t, value != "", provenance.Whole(text+" "+value+" "+text, value))
+		hasWord := strings.ContainsFunc(value, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) })
+		require.Equal(t, hasWord, provenance.Whole(text+" "+value+" "+text, value))
 	})
 }

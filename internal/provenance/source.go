@@ -54,23 +54,31 @@ func Result(arguments, content string) Source {
 	return Source{text: scalars(content, "/result"), echo: strings.ToLower(scalars(arguments, ""))}
 }
 
-// Vouches reports whether value appears whole in the Source, and holds at
-// least one word that the model did not put there itself.
+// Vouches reports whether value appears whole in the Source, and the model
+// put neither it nor an address within it there itself.
 func (s Source) Vouches(value string) bool {
-	if !Whole(s.text, value) {
+	if !Whole(s.text, value) || s.echoes(value) {
 		return false
 	}
-	if s.echo == "" {
-		return true
-	}
-	notInWord := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) }
-	for word := range strings.FieldsFuncSeq(strings.ToLower(value), notInWord) {
-		if !strings.Contains(s.echo, word) {
-			return true
+	for token := range strings.FieldsSeq(value) {
+		if strings.ContainsAny(strings.TrimFunc(token, notInWord), joiners) && s.echoes(token) {
+			return false
 		}
 	}
-	return false
+	return true
 }
+
+// echoes reports whether every word of text was in the model's arguments.
+func (s Source) echoes(text string) bool {
+	for word := range strings.FieldsFuncSeq(strings.ToLower(text), notInWord) {
+		if !strings.Contains(s.echo, word) {
+			return false
+		}
+	}
+	return true
+}
+
+func notInWord(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) }
 
 // scalars returns the keys, strings and numbers at or beneath one member of a
 // JSON object (or all of it), unescaped, a line each.

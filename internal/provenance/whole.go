@@ -10,8 +10,8 @@ import (
 // of a longer address, path, number or word. In doubt it says no, which costs
 // an approval; a wrong yes would cost the protection.
 func Whole(text, value string) bool {
-	if value == "" {
-		return false
+	if strings.TrimFunc(value, notInWord) == "" {
+		return false // "/", "." and "*" stand in any text, and name everything
 	}
 	first, _ := utf8.DecodeRuneInString(value)
 	last, _ := utf8.DecodeLastRuneInString(value)
@@ -46,6 +46,8 @@ func startsAfter(before string, first rune) bool {
 		return isLabel(before) // IBAN:GB29…, but not https://a.example/?next=…
 	case '#', '@', '$', '\'', '’':
 		return !attached && (prev != '@' || before == "" || scriptOf(outer) == none) // order #12, but not o'brien
+	case '*', '}', ']', '>':
+		return first != '/' && first != '\\' // {user}/cache
 	case ',':
 		return !attached || !unicode.IsDigit(outer) || !unicode.IsDigit(first) // 1,000
 	}
@@ -65,9 +67,10 @@ func endsBefore(last rune, after string) bool {
 		// Punctuation that ends a sentence is followed by no more of the word.
 		rest := strings.TrimLeft(after, joiners)
 		outer, _ := utf8.DecodeRuneInString(rest)
-		return rest == "" || scriptOf(outer) == none
+		pattern := strings.ContainsRune(`*{[<`, outer) && strings.ContainsAny(after[:len(after)-len(rest)], `/\`) // /data/*.tmp
+		return rest == "" || scriptOf(outer) == none && !pattern
 	}
-	return !runsOn(next, last)
+	return !runsOn(next, last) && (last != '/' && last != '\\' || !strings.ContainsRune(`*{[<`, next))
 }
 
 // isLabel reports whether text ends in a plain word that is no part of a longer token.
