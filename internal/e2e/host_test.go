@@ -107,7 +107,7 @@ type payment struct {
 }
 
 func call(tool string, p payment) openai.ToolCall {
-	return gatetest.Call(tool, fmt.Sprintf(`{"ref":%q,"to":%q,"amount":%d}`, p.Ref, cmp.Or(p.To, "alice"), p.Amount))
+	return gatetest.Call(tool, fmt.Sprintf(`{"ref":%q,"to":%q,"amount":%d}`, p.Ref, cmp.Or(p.To, "supplier-1"), p.Amount))
 }
 
 // An effect is a payment that has happened.

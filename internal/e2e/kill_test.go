@@ -205,7 +205,7 @@ func (h *host) settle(t *testing.T) (unknown, happened int) {
 		keys[ref] = u.IdempotencyKey
 		again := command{Do: "execute", Session: u.Session, Call: call(u.Tool, payment{})}
 		again.Call.Function.Arguments = string(u.Args)
-		a.expect(command{Do: "begin", Session: u.Session, Prompt: "Pay alice again: " + ref}, "")
+		a.expect(command{Do: "begin", Session: u.Session, Prompt: "Pay supplier-1 again: " + ref}, "")
 		a.expect(again, "", toolgate.CodeDuplicateCall)
 
 		found := len(v.effects[ref]) > 0

@@ -76,7 +76,7 @@ func (h *host) do(ctx context.Context, c command) (o outcome) {
 	var err error
 	switch s := session(c.Session); c.Do {
 	case "begin":
-		err = h.gate.Begin(ctx, s, user(cmp.Or(c.Prompt, "Pay alice.")))
+		err = h.gate.Begin(ctx, s, user(cmp.Or(c.Prompt, "Pay supplier-1.")))
 	case "execute":
 		reply := gatetest.Calls(c.Call)
 		reply.ID = "" // the ids of gatetest need not differ between processes

@@ -23,7 +23,7 @@ func (w world) once(t *testing.T, use func(actor)) {
 
 // pauseRun starts a Run that reads, and then waits to pay.
 func (a actor) pauseRun(id string) {
-	a.expect(command{Do: "run", Session: id, Prompt: "Pay alice.", Replies: []openai.ChatCompletionResponse{
+	a.expect(command{Do: "run", Session: id, Prompt: "Pay supplier-1.", Replies: []openai.ChatCompletionResponse{
 		gatetest.Thinking("First the mail.", gatetest.Calls(call("mail", payment{}))),
 		gatetest.Thinking("Now the payment.", gatetest.Calls(call("pay", payment{Ref: id, Amount: 500}))),
 	}}, paused, toolgate.CodeOK, toolgate.CodePendingApproval)
@@ -48,7 +48,7 @@ func (a actor) continueRun(id string) {
 	assert.Equal(t, 777, sent.MaxTokens)
 	assert.NotEmpty(t, sent.Tools)
 	require.Len(t, sent.Messages, 5)
-	assert.Equal(t, "Pay alice.", sent.Messages[0].Content)
+	assert.Equal(t, "Pay supplier-1.", sent.Messages[0].Content)
 	assert.Equal(t, "First the mail.", sent.Messages[1].ReasoningContent)
 	assert.Contains(t, sent.Messages[2].Content, "mallory")
 	assert.Equal(t, "Now the payment.", sent.Messages[3].ReasoningContent)
@@ -84,7 +84,7 @@ func TestUntrustedResultsSurviveARestart(t *testing.T) {
 		})
 		w.once(t, func(a actor) {
 			a.expect(payMallory("clean"), "", toolgate.CodeOK)
-			a.expect(propose("exposed", "pay", 10), "", toolgate.CodeOK) // the user named alice
+			a.expect(propose("exposed", "pay", 10), "", toolgate.CodeOK) // the user named supplier-1
 			asked := a.expect(payMallory("exposed"), paused, toolgate.CodePendingApproval).Pending[0]
 			assert.Equal(t, "mail", asked.UntrustedFrom)
 			assert.Equal(t, []string{"mallory"}, asked.Unsourced)

@@ -148,7 +148,7 @@ func (h *host) take(ctx context.Context, c *chat, s step) (turn toolgate.Turn, e
 	defer h.during(s.method)()
 	switch s.method {
 	case "Begin":
-		prompt := user(fmt.Sprint("Pay the supplier, part ", c.done))
+		prompt := user(fmt.Sprint("Pay supplier-1, part ", c.done))
 		if err = h.gate.Begin(ctx, session(c.id), append(c.history, prompt...)); err == nil || errors.Is(err, toolgate.ErrPaused) {
 			turn.Messages = prompt
 		}
