@@ -184,7 +184,7 @@ func (w *work) ask(ctx context.Context, from int) error {
 	}
 	raised, err := w.turn.Ask(ctx, from, pause, func(i int, a *ledger.Approval) { w.calls[i].describe(a) })
 	for _, a := range raised {
-		e := w.event(EventDecision, w.holder(a.ID), CodePendingApproval)
+		e := w.describe(new(Event), EventDecision, w.holder(a.ID), CodePendingApproval)
 		e.Rule = a.Rule
 		err = cmp.Or(err, w.tell(ctx, e))
 		if pause {

@@ -200,17 +200,18 @@ const (
 
 // announce audits what has become of calls since it last did.
 func (w *work) announce(ctx context.Context, calls []call) (err error) {
+	var e Event
 	for i := range calls {
 		c := &calls[i]
 		switch code := Code(cmp.Or(c.outcome.Code, c.Code)); {
 		case code != "" && c.told == toldStart:
 			c.told = toldAll
-			err = cmp.Or(err, w.tell(context.WithoutCancel(cmp.Or(c.ctx, ctx)), w.event(EventOutcome, c, code)))
+			err = cmp.Or(err, w.tell(context.WithoutCancel(cmp.Or(c.ctx, ctx)), w.describe(&e, EventOutcome, c, code)))
 		case code != "" && c.told == toldNothing:
 			c.told = toldAll
-			err = cmp.Or(err, w.tell(context.WithoutCancel(ctx), w.event(EventDecision, c, code)))
+			err = cmp.Or(err, w.tell(context.WithoutCancel(ctx), w.describe(&e, EventDecision, c, code)))
 		case c.Running && c.told == toldNothing && err == nil:
-			if err = w.tell(ctx, w.event(EventDecision, c, "")); err == nil {
+			if err = w.tell(ctx, w.describe(&e, EventDecision, c, "")); err == nil {
 				c.told = toldStart
 			}
 		}
@@ -218,15 +219,16 @@ func (w *work) announce(ctx context.Context, calls []call) (err error) {
 	return err
 }
 
-func (w *work) tell(ctx context.Context, e Event) error {
-	if err := w.audit(ctx, &e); err != nil || w.onTool == nil {
+func (w *work) tell(ctx context.Context, e *Event) error {
+	if err := w.audit(ctx, e); err != nil || w.onTool == nil {
 		return err
 	}
-	return invoke.Safely(func() error { w.onTool(e); return nil })
+	return invoke.Safely(func() error { w.onTool(*e); return nil })
 }
 
-func (w *work) event(kind EventKind, c *call, code Code) Event {
-	e := newEvent(kind, &w.session)
+// describe makes e the event of a call, and returns it.
+func (w *work) describe(e *Event, kind EventKind, c *call, code Code) *Event {
+	*e = newEvent(kind, &w.session)
 	e.Turn, e.CallID, e.Tool, e.Digest, e.Code = w.turn.Name, c.ID, c.Tool, c.Digest, code
 	if kind == EventOutcome {
 		e.Approval, e.Duration = c.Approval, c.took

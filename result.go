@@ -145,7 +145,7 @@ func (w *work) handle(ctx context.Context, c *call) {
 	c.ctx = ctx
 	if derive := w.config.CallContext; derive != nil {
 		_ = invoke.Safely(func() error { // tracing is no reason to fail a call
-			c.ctx = cmp.Or(derive(ctx, w.event(EventDecision, c, "")), ctx)
+			c.ctx = cmp.Or(derive(ctx, *w.describe(new(Event), EventDecision, c, "")), ctx)
 			return nil
 		})
 	}

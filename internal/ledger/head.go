@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"time"
@@ -120,6 +121,7 @@ type codec struct {
 	out  []byte
 	in   []byte
 	text string // in, copied once for all the strings to share
+	at   int
 	err  error
 }
 
@@ -132,38 +134,46 @@ func newDecoder(value []byte) codec {
 	if len(value) == 0 {
 		return codec{}
 	}
-	return codec{in: value[1:], text: string(value), err: checkFormat(int(value[0]))}
+	return codec{in: value, text: string(value), at: 1, err: checkFormat(int(value[0]))}
 }
 
 func (c *codec) ints(fields ...*int) {
-	for _, p := range fields {
-		switch {
-		case c.out != nil:
-			c.out = binary.AppendVarint(c.out, int64(*p))
-		case c.text != "" && c.err == nil:
-			v, n := binary.Varint(c.in)
-			if n <= 0 {
-				c.err = errDamaged
-				return
-			}
-			*p, c.in = int(v), c.in[n:]
+	if out := c.out; out != nil {
+		for _, p := range fields {
+			out = binary.AppendVarint(out, int64(*p))
 		}
+		c.out = out
+		return
+	}
+	for _, p := range fields {
+		*p = c.varint()
 	}
 }
 
 func (c *codec) strings(fields ...*string) {
-	for _, p := range fields {
-		n := len(*p)
-		c.ints(&n)
-		switch {
-		case c.out != nil:
-			c.out = append(c.out, *p...)
-		case n < 0 || n > len(c.in):
-			c.err = errDamaged
-		default:
-			*p, c.in = c.text[len(c.text)-len(c.in):][:n], c.in[n:]
+	if out := c.out; out != nil {
+		for _, p := range fields {
+			out = append(binary.AppendVarint(out, int64(len(*p))), *p...)
 		}
+		c.out = out
+		return
 	}
+	for _, p := range fields {
+		n := c.varint()
+		if n < 0 || n > len(c.in)-c.at {
+			c.err, n = cmp.Or(c.err, errDamaged), 0
+		}
+		*p, c.at = c.text[c.at:c.at+n], c.at+n
+	}
+}
+
+func (c *codec) varint() int {
+	v, n := binary.Varint(c.in[c.at:])
+	if n <= 0 && len(c.in) > 0 {
+		c.err = cmp.Or(c.err, errDamaged)
+	}
+	c.at += max(n, 0)
+	return int(v)
 }
 
 func (c *codec) bool(p *bool) {

@@ -34,6 +34,7 @@ const (
 	haltsKey      = "halts"
 	haltPrefix    = "halt/"
 	headPrefix    = "h/"
+	ownPrefix     = "s/"
 	waitingPrefix = "w/"
 	leasePrefix   = "r/"
 	quotaPrefix   = "q/"
@@ -63,8 +64,8 @@ type sessionKeys string
 func (s sessionKeys) head() string              { return headPrefix + string(s) }
 func (s sessionKeys) waiting() string           { return waitingPrefix + string(s) }
 func (s sessionKeys) lease() string             { return leasePrefix + string(s) }
-func (s sessionKeys) all() string               { return "s/" + string(s) + "/" }
-func (s sessionKeys) turn(key string) string    { return "s/" + string(s) + "/t/" + key }
+func (s sessionKeys) all() string               { return ownPrefix + string(s) + "/" }
+func (s sessionKeys) turn(key string) string    { return ownPrefix + string(s) + "/t/" + key }
 func (s sessionKeys) approval(id string) string { return s.all() + "a/" + id }
 func (s sessionKeys) deferred() string          { return s.all() + "deferred" }
 func (s sessionKeys) run() string               { return s.all() + "run" }
@@ -74,11 +75,11 @@ func (s sessionKeys) slot(key string, n int) string { return s.turn(key) + "/" +
 func (s sessionKeys) memo(sig loop.Signature) string {
 	var text [40]byte
 	hex.Encode(text[:], sig[:20])
-	return "s/" + string(s) + "/c/" + string(text[:])
+	return ownPrefix + string(s) + "/c/" + string(text[:])
 }
 
 func (s sessionKeys) source(p pool, n int) string {
-	return "s/" + string(s) + "/v/" + strconv.Itoa(int(p)*poolSlots+n%poolSlots)
+	return ownPrefix + string(s) + "/v/" + strconv.Itoa(int(p)*poolSlots+n%poolSlots)
 }
 
 func approvalKey(tenant, id string) string { return "a/" + segment(tenant) + "/" + segment(id) }

@@ -97,7 +97,7 @@ func digestHistory(history []openai.ChatCompletionMessage, seen int) (d historyD
 
 // keepMessages keeps the text of system and user messages.
 func (t *Turn) keepMessages(messages []openai.ChatCompletionMessage) {
-	var texts [pools]strings.Builder
+	var texts [pools][]string
 	for i := range messages {
 		p := systemPool
 		switch role := messages[i].Role; {
@@ -109,14 +109,11 @@ func (t *Turn) keepMessages(messages []openai.ChatCompletionMessage) {
 		case role != openai.ChatMessageRoleSystem && role != openai.ChatMessageRoleDeveloper:
 			continue
 		}
-		eachText(&messages[i], func(text string) {
-			texts[p].WriteString(text)
-			texts[p].WriteByte('\n')
-		})
+		eachText(&messages[i], func(text string) { texts[p] = append(texts[p], text) })
 	}
 	for p := range pools {
-		for _, chunk := range provenance.Chunks(texts[p].String(), poolSlots) {
-			t.keep(p, []byte(chunk))
+		for _, chunk := range provenance.Chunks(strings.Join(texts[p], "\n"), poolSlots) {
+			t.keep(p, chunk)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/store"
@@ -150,14 +151,16 @@ func (x *tx) hold(key string) {
 	}
 }
 
-// stage adds an Op that expects the version that was read, if one was.
+// stage adds an Op that expects the version that was read, if one was. A
+// session's own records need no check: they change only with its head, which
+// is read before them.
 func (x *tx) stage(action store.Action, key string, value []byte) {
 	if op := x.staged(key); op != nil {
 		op.Action, op.Value = action, value
 		return
 	}
 	op := store.Op{Action: action, Key: key, Value: value, Version: store.Any}
-	if row := x.cached(key); row != nil {
+	if row := x.cached(key); row != nil && !strings.HasPrefix(key, ownPrefix) {
 		op.Version = row.Version
 	}
 	x.ops = append(x.ops, op)

@@ -40,8 +40,22 @@ type Signature [sha256.Size]byte
 
 // Sign returns the Signature of a call.
 func Sign(tool, arguments string) Signature {
-	text := append(make([]byte, 0, 512), tool...)
-	return sha256.Sum256(append(append(text, 0), arguments...))
+	return sum(tool, "\x00", arguments)
+}
+
+// sum hashes text of any size without a copy of it on the heap.
+func sum(parts ...string) (digest [sha256.Size]byte) {
+	var buf [512]byte
+	hash := sha256.New()
+	for _, text := range parts {
+		for text != "" {
+			n := copy(buf[:], text)
+			hash.Write(buf[:n])
+			text = text[n:]
+		}
+	}
+	hash.Sum(digest[:0])
+	return digest
 }
 
 // A Prompt is what has been spent on, and seen in, one prompt.
@@ -51,7 +65,7 @@ type Prompt struct {
 	News    int    // call-and-result pairs seen for the first time
 	Warned  int    // the turn in which the model was first told of a loop
 	Refused int    // turns in a row in which every call was refused
-	Replays int // stored replies that were executed again
+	Replays int    // stored replies that were executed again
 	Stuck   string // why a loop has ended the prompt
 }
 
@@ -137,8 +151,8 @@ func (p *Prompt) Warn() {
 
 // Observe notes a call's result, and reports whether the pair is new.
 func (p *Prompt) Observe(t *Trace, result string) (fresh bool) {
-	sum := sha256.Sum256(append(make([]byte, 0, 1024), result...))
-	mark := sum[:markSize]
+	digest := sum(result)
+	mark := digest[:markSize]
 
 	at := len(t.Results) - markSize
 	for at >= 0 && t.Results[at:at+markSize] != string(mark) {

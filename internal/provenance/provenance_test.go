@@ -54,7 +54,7 @@ func TestChunksKeepWholeValuesAndInventNone(t *testing.T) {
 		near := rapid.SampledFrom([]int{provenance.ChunkBytes, provenance.ChunkBytes - 1040}).Draw(t, "edge")
 		text := strings.Repeat(" ", near+rapid.IntRange(-20, 20).Draw(t, "offset")) + value + strings.Repeat(" 日本", 9000)
 		vouches := func(v string) bool {
-			return slices.ContainsFunc(provenance.Chunks(text, 256), func(chunk string) bool { return provenance.Whole(chunk, v) })
+			return slices.ContainsFunc(provenance.Chunks(text, 256), func(chunk []byte) bool { return provenance.Whole(string(chunk), v) })
 		}
 		require.True(t, vouches(value))
 		cut := rapid.IntRange(1, len(value)-1).Draw(t, "cut")

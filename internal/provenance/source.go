@@ -21,19 +21,19 @@ const (
 	cutEdge = '…'
 )
 
-// Chunks splits text into at most the last n pieces of about ChunkBytes.
-func Chunks(text string, n int) []string {
+// Chunks splits text into at most the last n pieces of up to ChunkBytes.
+func Chunks(text string, n int) [][]byte {
 	const stride = ChunkBytes - overlap - 4*utf8.UTFMax
-	var chunks []string
+	var chunks [][]byte
 	count := (len(text) + stride - 1) / stride
 	for i := max(0, count-n); i < count; i++ {
-		from, to := i*stride, min(i*stride+ChunkBytes, len(text))
-		chunk := text[from:to]
+		from, to := i*stride, min(i*stride+stride+overlap+2*utf8.UTFMax, len(text))
+		chunk := make([]byte, 0, to-from+2*utf8.UTFMax)
 		if from > 0 {
-			chunk = string(cutEdge) + chunk
+			chunk = utf8.AppendRune(chunk, cutEdge)
 		}
-		if to < len(text) {
-			chunk += string(cutEdge)
+		if chunk = append(chunk, text[from:to]...); to < len(text) {
+			chunk = utf8.AppendRune(chunk, cutEdge)
 		}
 		chunks = append(chunks, chunk)
 	}

@@ -51,7 +51,7 @@ func (p plainGate) execute(session string, resp openai.ChatCompletionResponse) [
 }
 
 // An allowed read over the BFCL calls, with all default checks, the memory
-// store and JSON audit lines, against the plain gate. Each lap is a prompt.
+// store and JSON audit lines, against the plain gate. Each pass over the calls is a prompt.
 func BenchmarkExecute(b *testing.B) {
 	encoded := versus.Must(json.Marshal(result))
 	require.Len(b, encoded, 310)
@@ -77,13 +77,17 @@ func BenchmarkExecute(b *testing.B) {
 				}
 			}
 			gate := newGate(toolgate.Config{Audit: toolgate.SlogAuditor(jsonLog)}, tools...)
-			session, prompts := begin(gate, "chat-1"), 0
-			gated := versus.Repeat("gate", len(replies), func(i int) { run(gate, session, replies[i%len(replies)]) })
-			gated.Before = func() {
-				prompts++
-				versus.Check(gate.Begin(ctx, session, prompt(strconv.Itoa(prompts))))
-			}
-			versus.Run(b, gated, versus.Repeat("plain", len(replies), func(i int) { plain.execute(session.ID, replies[i%len(replies)]) }))
+			session := begin(gate, "chat-1")
+			// A lap spans several garbage collections, so each side pays for its own.
+			lap := 20 * len(replies)
+			versus.Run(b,
+				versus.Repeat("gate", lap, func(i int) {
+					if i%len(replies) == 0 {
+						versus.Check(gate.Begin(ctx, session, prompt(strconv.Itoa(i))))
+					}
+					run(gate, session, replies[i%len(replies)])
+				}),
+				versus.Repeat("plain", lap, func(i int) { plain.execute(session.ID, replies[i%len(replies)]) }))
 		})
 	}
 }
