@@ -37,6 +37,7 @@ type head struct {
 	Last     string // the turn that was reopened last,
 	Repeat   int    // and with what Intent, unless another turn has followed
 	Run      string // the turn that the saved request led to
+	Listed   bool   // it has a waiting record
 	Deferred int    // calls
 	Unknown  int    // calls not yet settled
 }
@@ -49,6 +50,7 @@ func (h *head) fields(c *codec) {
 		&h.Sources[systemPool], &h.Sources[userPool], &h.Sources[resultPool],
 		&h.Step, &h.Deadline, &h.Repeat, &h.Deferred, &h.Unknown)
 	c.bool(&h.Paused)
+	c.bool(&h.Listed)
 }
 
 func (h *head) encode() []byte {

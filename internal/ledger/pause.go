@@ -66,6 +66,7 @@ func (t *Turn) Ask(ctx context.Context, from int, pause bool, describe func(int,
 		t.lease = 0
 		if pause {
 			t.head.Paused = true
+			t.enlist(true)
 			t.saveRun()
 		}
 	})

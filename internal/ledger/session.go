@@ -145,6 +145,7 @@ func (l *Ledger) Begin(ctx context.Context, s Session, history []openai.ChatComp
 		}
 		if h.Open == "" {
 			t.dropRun() // the host has the history
+			t.delist()
 		}
 		unseen := history
 		if h.HistoryKey == digests.seen {

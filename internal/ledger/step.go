@@ -124,6 +124,7 @@ func (t *Turn) close() {
 	switch {
 	case len(t.Calls) == 0:
 		t.dropRun()
+		t.delist()
 	case ran || !excused && !t.ended:
 		if h.Prompt.EndTurn(ran); !ran && h.Prompt.Err() != nil {
 			last := &t.Calls[len(t.Calls)-1]

@@ -26,7 +26,7 @@ func (t *Turn) persist(exists bool) {
 	t.step, t.tried, h.Open, h.Deadline = h.Step, h.Step, t.key, t.lease
 	if !exists {
 		t.save(t.keys.turn(t.key), record{t.Name, t.Message, t.Calls})
-		t.save(t.keys.waiting(), t.session)
+		t.enlist(false)
 		if h.Run != "" {
 			t.saveRun()
 		}
@@ -41,9 +41,8 @@ func (t *Turn) persist(exists bool) {
 	if h.Paused || t.resumed {
 		h.Last, h.Repeat = t.key, int(cmp.Or(t.intent, ToResume))
 	}
-	h.Open, h.Paused = "", false
-	if h.Deferred == 0 {
-		t.delete(t.keys.waiting())
+	if h.Open, h.Paused = "", false; h.Last == t.key {
+		t.delist()
 	}
 	changed := slices.ContainsFunc(t.Calls, func(c Call) bool { return c.Changes && c.Started })
 	if !changed && !t.adopted && h.Last != t.key && h.Run != t.key {
@@ -103,4 +102,20 @@ func (t *Turn) loadTurn() {
 		started: true, stored: true, adopted: true, closed: t.head.Open != t.key, step: t.head.Step,
 	}
 	t.limit = nil
+}
+
+// enlist puts the session where sweeps look for open turns. It stays there
+// until the model is done, which spares each further change two writes.
+func (t *Turn) enlist(afresh bool) {
+	if afresh || !t.head.Listed {
+		t.head.Listed = true
+		t.save(t.keys.waiting(), t.session)
+	}
+}
+
+func (t *Turn) delist() {
+	if h := &t.head; h.Listed && h.Open == "" && h.Deferred == 0 {
+		h.Listed = false
+		t.delete(t.keys.waiting())
+	}
 }

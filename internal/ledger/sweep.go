@@ -33,7 +33,7 @@ func (l *Ledger) eachWaiting(ctx context.Context, fn func(*Turn) error) error {
 			if err := h.decode(heads[i].Value); err != nil {
 				return err
 			}
-			if !h.lapsed(time.Now()) && (fn == nil || h.Deadline != 0) {
+			if !h.lapsed(time.Now()) && (fn == nil || h.Deadline != 0 || h.Open == "" && h.Deferred == 0) {
 				continue
 			}
 			var s Session
