@@ -1,6 +1,7 @@
 package speed
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -24,7 +25,21 @@ import (
 // two log lines. It has no timeout, budget, store, masking or history.
 type plainGate struct {
 	schemas map[string]*jsonschema.Schema
-	result  any
+	handler func() any
+}
+
+// timed is a handler with a timeout that holds even if it is ignored.
+func timed(result any) any {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	done := make(chan any, 1)
+	go func() { done <- result }()
+	select {
+	case result := <-done:
+		return result
+	case <-ctx.Done():
+		return nil
+	}
 }
 
 func (p plainGate) execute(session string, resp openai.ChatCompletionResponse) []openai.ChatCompletionMessage {
@@ -41,7 +56,7 @@ func (p plainGate) execute(session string, resp openai.ChatCompletionResponse) [
 			"call_id", call.ID, "digest", digest, "decision", "allow")
 
 		start := time.Now()
-		content := versus.Must(json.Marshal(map[string]any{"ok": true, "result": p.result}))
+		content := versus.Must(json.Marshal(map[string]any{"ok": true, "result": p.handler()}))
 		sum = sha256.Sum256(content)
 		jsonLog.Info("outcome", "session", session, "user", subject.User, "tool", call.Function.Name,
 			"call_id", call.ID, "result", hex.EncodeToString(sum[:]), "duration", time.Since(start))
@@ -51,7 +66,8 @@ func (p plainGate) execute(session string, resp openai.ChatCompletionResponse) [
 }
 
 // An allowed read over the BFCL calls, with all default checks, the memory
-// store and JSON audit lines, against the plain gate. Each pass over the calls is a prompt.
+// store and JSON audit lines, against the plain gate, and against that with a
+// timeout. Each pass over the calls is a prompt.
 func BenchmarkExecute(b *testing.B) {
 	encoded := versus.Must(json.Marshal(result))
 	require.Len(b, encoded, 310)
@@ -64,7 +80,8 @@ func BenchmarkExecute(b *testing.B) {
 		trusted bool
 	}{{"struct", result, false}, {"map", asMap, false}, {"text", strings.Repeat(result.Note, 5)[:310], false}, {"trusted", result, true}} {
 		b.Run(kind.name, func(b *testing.B) {
-			plain := plainGate{map[string]*jsonschema.Schema{}, kind.result}
+			plain := plainGate{map[string]*jsonschema.Schema{}, func() any { return kind.result }}
+			patient := plainGate{plain.schemas, func() any { return timed(kind.result) }}
 			var tools []toolgate.Tool
 			var replies []openai.ChatCompletionResponse
 			for i, line := range corpus.Lines[corpus.Call](b, "calls.jsonl.gz") {
@@ -87,7 +104,8 @@ func BenchmarkExecute(b *testing.B) {
 					}
 					run(gate, session, replies[i%len(replies)])
 				}),
-				versus.Repeat("plain", lap, func(i int) { plain.execute(session.ID, replies[i%len(replies)]) }))
+				versus.Repeat("plain", lap, func(i int) { plain.execute(session.ID, replies[i%len(replies)]) }),
+				versus.Repeat("timed", lap, func(i int) { patient.execute(session.ID, replies[i%len(replies)]) }))
 		})
 	}
 }
