@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -15,7 +16,7 @@ type writer struct {
 	conn     *sql.Conn
 	prepared []*sql.Stmt
 
-	begin, commit, rollback, get, version, put, remove *sql.Stmt
+	begin, commit, rollback, get, version, put, replace, remove *sql.Stmt
 }
 
 func newWriter(ctx context.Context, db *sql.DB) (*writer, error) {
@@ -30,6 +31,7 @@ func newWriter(ctx context.Context, db *sql.DB) (*writer, error) {
 		&w.rollback: "ROLLBACK",
 		&w.get:      getQuery(),
 		&w.version:  "SELECT version FROM records WHERE key = ?",
+		&w.replace:  "UPDATE records SET version = ?, value = ? WHERE key = ? AND version = ?",
 		&w.remove:   "DELETE FROM records WHERE key = ?",
 		&w.put: `INSERT INTO records (key, version, value) VALUES (?, ?, ?)
 			ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value`,
@@ -69,6 +71,16 @@ func (w *writer) run(ctx context.Context, ops []store.Op, version store.Version)
 
 func (w *writer) apply(op store.Op, version store.Version) (err error) {
 	key := []byte(op.Key)
+	if op.Action == store.Put && op.Version > store.Absent { // every session's head: one statement, not two
+		result, err := w.replace.Exec(int64(version), sqlstore.Blob(op.Value), key, int64(op.Version))
+		if err != nil {
+			return err
+		}
+		if n, err := result.RowsAffected(); n == 0 {
+			return cmp.Or(err, store.ErrConflict)
+		}
+		return nil
+	}
 	if op.Version != store.Any {
 		current := store.Absent
 		if err := w.version.QueryRow(key).Scan((*int64)(&current)); err != nil && !errors.Is(err, sql.ErrNoRows) {

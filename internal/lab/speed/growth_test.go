@@ -18,8 +18,8 @@ import (
 	"github.com/toolgate/toolgate/store"
 )
 
-// Ten calls from a session's 10,000th on, against ten from a new session's
-// 10th on, on one store. The session holds untrusted text, so each write's
+// A session's 10,000th to 15,000th calls, against the 10th to 20th of new
+// sessions, on one store. The session holds untrusted text, so each write's
 // target is looked up.
 func BenchmarkFlat(b *testing.B) {
 	everyStore(b, func(b *testing.B, open func() store.Store) {
@@ -35,11 +35,17 @@ func BenchmarkFlat(b *testing.B) {
 			}
 			return s
 		}
-		old := age(9_999)
+		var old toolgate.Session
+		laps := 0
 		for _, name := range []string{"read", "write"} {
 			b.Run(name, func(b *testing.B) {
 				var young toolgate.Session
 				late := versus.Repeat("10000th", 10, func(int) { n++; run(gate, old, numbered(n, name)) })
+				late.Before = func() {
+					if laps++; laps%500 == 1 {
+						old = age(9_999)
+					}
+				}
 				early := versus.Repeat("10th", 10, func(int) { n++; run(gate, young, numbered(n, name)) })
 				early.Before = func() { young = age(9) }
 				versus.Run(b, late, early)
