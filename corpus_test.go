@@ -36,7 +36,7 @@ func TestRecordedCallsReachTheirHandlers(t *testing.T) {
 		if line.Valid {
 			valid++
 			require.Equal(t, toolgate.CodeOK, turn.Results[0].Code, turn.Results[0].Content)
-			assert.Equal(t, exact([]byte(line.Arguments)), exact(got))
+			assert.Equal(t, corpus.Decode(t, []byte(line.Arguments)), corpus.Decode(t, got))
 		}
 	}
 	assert.Equal(t, 1337, valid)

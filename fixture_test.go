@@ -1,11 +1,9 @@
 package toolgate_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"math/big"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -279,32 +277,4 @@ func stuck(t *testing.T) handler {
 
 func user(text string) openai.ChatCompletionMessage {
 	return openai.ChatCompletionMessage{Role: openai.ChatMessageRoleUser, Content: text}
-}
-
-// exact decodes JSON with each number as a fraction in its lowest terms.
-func exact(text []byte) any {
-	var v any
-	dec := json.NewDecoder(bytes.NewReader(text))
-	dec.UseNumber()
-	if err := dec.Decode(&v); err != nil {
-		panic(err)
-	}
-	var reduce func(any) any
-	reduce = func(v any) any {
-		switch v := v.(type) {
-		case json.Number:
-			r, _ := new(big.Rat).SetString(string(v))
-			return json.Number(r.RatString())
-		case []any:
-			for i := range v {
-				v[i] = reduce(v[i])
-			}
-		case map[string]any:
-			for name := range v {
-				v[name] = reduce(v[name])
-			}
-		}
-		return v
-	}
-	return reduce(v)
 }

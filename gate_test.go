@@ -21,6 +21,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gatetest"
+	"github.com/toolgate/toolgate/internal/corpus"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -113,7 +114,7 @@ func TestArgumentCases(t *testing.T) {
 			if tc.Want == "reject" {
 				assert.Empty(t, s.ran())
 			} else if assert.Len(t, s.ran(), 1) {
-				assert.Equal(t, exact(tc.Value), exact(s.calls()[0].Args.JSON()))
+				assert.Equal(t, corpus.Decode(t, tc.Value), corpus.Decode(t, s.calls()[0].Args.JSON()))
 			}
 		})
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/args"
 	"github.com/toolgate/toolgate/internal/code"
+	"github.com/toolgate/toolgate/internal/corpus"
 )
 
 var canonical = map[string]string{
@@ -62,32 +63,11 @@ func TestEqualNumbersHaveOneText(t *testing.T) {
 			t.Skip("too many digits")
 		}
 		want, _ := new(big.Rat).SetString(text)
-		require.Equal(t, exact(json.Number(text)), exact(v))
+		require.Equal(t, corpus.Exact(json.Number(text)), corpus.Exact(v))
 		spelledOut, fault := args.Strict(want.FloatString(200), 0)
 		require.Nil(t, fault)
 		require.Equal(t, v, spelledOut)
 	})
-}
-
-// exact replaces each number in v by its value in lowest terms.
-func exact(v any) any {
-	switch v := v.(type) {
-	case json.Number:
-		if mantissa, _, _ := strings.Cut(strings.ToLower(string(v)), "e"); strings.Trim(mantissa, "-0.") == "" {
-			v = "0" // big.Rat would build the power of ten
-		}
-		r, _ := new(big.Rat).SetString(string(v))
-		return [1]string{r.RatString()}
-	case []any:
-		for i := range v {
-			v[i] = exact(v[i])
-		}
-	case map[string]any:
-		for name := range v {
-			v[name] = exact(v[name])
-		}
-	}
-	return v
 }
 
 // FuzzStrict takes its verdicts from jsontext, and its values from encoding/json.
@@ -110,6 +90,6 @@ func FuzzStrict(f *testing.F) {
 		dec := json.NewDecoder(strings.NewReader(text))
 		dec.UseNumber()
 		require.NoError(t, dec.Decode(&want))
-		require.Equal(t, exact(want), exact(v))
+		require.Equal(t, corpus.Exact(want), corpus.Exact(v))
 	})
 }

@@ -25,29 +25,7 @@ func mustCompile(tb testing.TB, raw string) *Schema {
 // assertSameValue compares two JSON texts with another parser, and exact numbers.
 func assertSameValue(t *testing.T, want, got string) {
 	t.Helper()
-	var exact func(any) any
-	exact = func(v any) any {
-		switch v := v.(type) {
-		case json.Number:
-			return [1]string{exactly(v).RatString()}
-		case []any:
-			for i := range v {
-				v[i] = exact(v[i])
-			}
-		case map[string]any:
-			for name := range v {
-				v[name] = exact(v[name])
-			}
-		}
-		return v
-	}
-	decode := func(text string) (v any) {
-		dec := json.NewDecoder(strings.NewReader(text))
-		dec.UseNumber()
-		require.NoError(t, dec.Decode(&v))
-		return exact(v)
-	}
-	assert.Equal(t, decode(want), decode(got))
+	assert.Equal(t, corpus.Decode(t, []byte(want)), corpus.Decode(t, []byte(got)))
 }
 
 type reportedCase struct {
