@@ -233,7 +233,7 @@ func (w *work) execute(ctx context.Context, resp *openai.ChatCompletionResponse,
 	w.propose(resp, &turn.Reply)
 	signErr := w.sign(ctx, turn.Calls)
 	err := turn.Start(ctx)
-	if err != nil && ctx.Err() != nil {
+	if err != nil && errors.Is(err, ctx.Err()) {
 		// The reply may have run before, and must not be answered anew.
 		err = turn.Start(context.WithoutCancel(ctx))
 	}
