@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -86,24 +88,36 @@ func parse(dsn string) (*pgxpool.Config, error) {
 		return nil, errors.New(`the address is empty: give one, or "postgres://" to use the PG* environment variables`)
 	}
 	config, err := pgxpool.ParseConfig(dsn)
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
+	if file, ok := errors.AsType[*fs.PathError](err); ok && !holdsPassword(file.Path) {
 		return nil, fmt.Errorf("a file that the address names cannot be read: %w", file)
 	}
 	if err != nil || spillsPassword(dsn, config) {
 		return nil, errors.New("the address is malformed: write postgres://user:password@host:port/database, " +
-			"percent-encode any @ / ? # % in the password, and check the values of options such as sslmode")
+			"percent-encode any @ / ? # % in the password, and give each option, such as user or sslmode, a valid value")
 	}
 	return config, nil
 }
 
-// spillsPassword reports whether a wrong scheme or an unescaped character has
-// made a password part of the name of a setting, host or database, which
-// errors do quote.
+// holdsPassword finds a password in the value of another setting, as after
+// "user= password=x", or with semicolons for spaces.
+var holdsPassword = regexp.MustCompile(`(?i)(^|[^.\w])(password|sslpassword|pwd)\s*=|://.*:.*@`).MatchString
+
+// spillsPassword reports whether a slip in the address has made a password
+// part of a setting, host, user or database, which errors do quote.
 func spillsPassword(dsn string, config *pgxpool.Config) bool {
-	for name := range config.ConnConfig.RuntimeParams {
+	c := config.ConnConfig
+	quoted := []string{c.Host, c.User, c.Database}
+	for _, fallback := range c.Fallbacks {
+		quoted = append(quoted, fallback.Host)
+	}
+	for name, value := range c.RuntimeParams {
 		if strings.ContainsAny(name, "@:/ ") {
 			return true
 		}
+		quoted = append(quoted, value)
+	}
+	if slices.ContainsFunc(quoted, holdsPassword) {
+		return true
 	}
 	scheme, rest, _ := strings.Cut(dsn, "://")
 	if scheme != "postgres" && scheme != "postgresql" {

@@ -65,16 +65,23 @@ func TestBadAddressesHideThePassword(t *testing.T) {
 	defer listener.Close()
 	tcp := listener.Addr().String()
 	for dsn, want := range map[string]string{
-		"postgres://u:hunter2@/db?" + host:                      "failed to connect",
-		"postgres://u:hunter2@/db?connect_timeout=soon&" + host: "malformed",
-		"postgres://u:x@hunter2@h/db?" + host:                   "percent-encode",
-		"postgres://u:12/hunter2@h/db?" + host:                  "percent-encode",
-		"postgres://u:hunter2%zz@/db?" + host:                   "percent-encode",
-		host + " pg+x://u:hunter2@h/db?sslmode=require":         "malformed",
-		host + " password=two hunter2 dbname=db":                "malformed",
-		host + " password='hunter2":                             "malformed",
-		host + " password = hunter2 port=x":                     "malformed",
-		"postgres://u:hunter2@" + tcp + "?sslrootcert=no/where": "no/where",
+		"postgres://u:hunter2@/db?" + host:                           "failed to connect",
+		"postgres://u:hunter2@/db?connect_timeout=soon&" + host:      "malformed",
+		"postgres://u:x@hunter2@h/db?" + host:                        "percent-encode",
+		"postgres://u:12/hunter2@h/db?" + host:                       "percent-encode",
+		"postgres://u:hunter2%zz@/db?" + host:                        "percent-encode",
+		host + " pg+x://u:hunter2@h/db?sslmode=require":              "malformed",
+		host + " password=two hunter2 dbname=db":                     "malformed",
+		host + " password='hunter2":                                  "malformed",
+		host + " password = hunter2 port=x":                          "malformed",
+		host + " user= password=hunter2":                             "malformed",
+		host + " dbname= password = hunter2":                         "malformed",
+		host + " dbname=postgres://u:hunter2@h/db":                   "malformed",
+		host + ";Username=u;Password=hunter2":                        "malformed",
+		host + ",/x,password=hunter2":                                "malformed",
+		"postgres://u@/db&password=hunter2?" + host:                  "malformed",
+		"postgres://u@" + tcp + "?sslkey=k&sslcert=password=hunter2": "malformed",
+		"postgres://u:hunter2@" + tcp + "?sslrootcert=no/where":      "no/where",
 	} {
 		_, err := postgres.Open(t.Context(), dsn)
 		require.ErrorContains(t, err, want, dsn)
