@@ -339,3 +339,17 @@ func TestOpenRefusesAKeyThatWouldSpoilTheLog(t *testing.T) {
 		assert.Equal(t, own != nil, err == nil, "as an editor saves it: %v", err)
 	}
 }
+
+func TestAStrayFileDoesNotLetAnotherKeyIn(t *testing.T) {
+	dir := t.TempDir()
+	l, err := Open(dir, Config{Key: testKey})
+	require.NoError(t, err)
+	record(t, l, change("a"))
+	require.NoError(t, l.Close())
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "0-export.jsonl"), nil, 0o600))
+
+	_, err = Open(dir, Config{})
+	assert.ErrorContains(t, err, "another key")
+	_, err = Open(dir, Config{Key: testKey})
+	assert.NoError(t, err)
+}

@@ -46,8 +46,9 @@ type part struct {
 	number int
 }
 
-// listChains returns the chains in dir, oldest first.
-func listChains(dir string) ([]chain, error) {
+// listChains returns the chains in dir, oldest first. It also returns them
+// with the Fault of a file that belongs to none.
+func listChains(dir string) (chains []chain, stray error) {
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("auditlog: %w", err)
@@ -60,17 +61,19 @@ func listChains(dir string) ([]chain, error) {
 		}
 		m := filePattern.FindStringSubmatch(name)
 		if m == nil {
-			return nil, &Fault{File: f.Name(), Cause: "no Log gives a file this name: give it its own name back, or move it out of the directory"}
+			if stray == nil {
+				stray = &Fault{File: f.Name(), Cause: "no Log gives a file this name: give it its own name back, or move it out of the directory"}
+			}
+			continue
 		}
 		number, _ := strconv.Atoi(m[2]) // the pattern has checked it
 		parts[m[1]] = append(parts[m[1]], part{f.Name(), number})
 	}
-	var chains []chain
 	for _, id := range slices.Sorted(maps.Keys(parts)) {
 		slices.SortStableFunc(parts[id], func(a, b part) int { return cmp.Compare(a.number, b.number) })
 		chains = append(chains, chain{dir, id, parts[id]})
 	}
-	return chains, nil
+	return chains, stray
 }
 
 // A reader reads the records of one file.
