@@ -178,6 +178,7 @@ only for what you saw. The call runs when the host resumes its session.`,
 	}
 	cmd.Flags().StringVar(&v.Digest, "digest", "", "the `digest` that \"show\" printed (required)")
 	cmd.Flags().StringVar(&v.Comment, "comment", "", "`text` to keep with the vote")
+	mayBeEmpty(cmd, "comment")
 	required(cmd, "digest")
 	return a.votes(cmd, &v, (*toolgate.Admin).Decide)
 }
@@ -191,6 +192,7 @@ func (a *app) rejectCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&v.Digest, "digest", "", "reject only if this is still its `digest`")
 	cmd.Flags().StringVar(&v.Comment, "reason", "", "`text` that the model is told")
+	mayBeEmpty(cmd, "reason")
 	return a.votes(cmd, &v, (*toolgate.Admin).Decide)
 }
 
@@ -202,6 +204,7 @@ func (a *app) revokeCommand() *cobra.Command {
 		Example: `  toolgate approvals revoke ID --reason "Paid by hand" --store gate.db --tenant acme --as mgr1 --role approver`,
 	}
 	cmd.Flags().StringVar(&v.Comment, "reason", "", "`text` that the model is told")
+	mayBeEmpty(cmd, "reason")
 	return a.votes(cmd, &v, func(admin *toolgate.Admin, ctx context.Context, id string, v toolgate.Vote) (toolgate.Approval, error) {
 		return admin.Revoke(ctx, id, v.Approver, v.Comment)
 	})

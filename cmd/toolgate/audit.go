@@ -41,7 +41,7 @@ func auditKey(file string) ([]byte, error) {
 }
 
 func auditDir(args []string) (string, error) {
-	if dir := cmp.Or(append(args, os.Getenv(envAuditDir))...); dir != "" {
+	if dir := append(args, os.Getenv(envAuditDir))[0]; dir != "" {
 		return dir, nil
 	}
 	return "", failf(exitUsage, "name the audit log's directory, or set %s", envAuditDir)
@@ -74,15 +74,15 @@ give them next time: only they show that the end of a chain has been cut off.`,
 			return err
 		}
 		if headsFile != "" {
-			heads, err := yamlfile.ReadFile(headsFile)
+			heads, err := os.ReadFile(headsFile)
 			if err != nil {
 				return err
 			}
 			options.Heads += " " + string(heads)
 		}
-		known := strings.TrimSpace(options.Heads) != ""
-		if !known && (cmd.Flags().Changed("heads") || cmd.Flags().Changed("heads-file")) {
-			return errors.New("the heads are empty: give those that an earlier run printed")
+		known := options.Heads != ""
+		if known && !strings.Contains(options.Heads, ":") { // as every head does
+			return errors.New("no heads were found: give those that an earlier run printed")
 		}
 		report, err := auditlog.Verify(dir, options)
 		if _, ok := errors.AsType[*auditlog.Fault](err); ok {
@@ -131,6 +131,9 @@ var eventFilters = []struct {
 	{"approval", func(e *toolgate.Event) string { return e.Approval }},
 }
 
+// keywordFilters take any letter case. The others are names, and ACME may be another tenant than acme.
+var keywordFilters = []string{"kind", "action", "decision", "code"}
+
 func (a *app) eventsCommand() *cobra.Command {
 	var since age
 	cmd := &cobra.Command{
@@ -174,7 +177,11 @@ func (a *app) eventsCommand() *cobra.Command {
 
 func selected(e *toolgate.Event, wanted []string) bool {
 	for i, want := range wanted {
-		if want != "" && !strings.EqualFold(want, eventFilters[i].of(e)) {
+		f := eventFilters[i]
+		if slices.Contains(keywordFilters, f.name) {
+			want = strings.ToLower(want)
+		}
+		if want != "" && want != f.of(e) {
 			return false
 		}
 	}

@@ -38,6 +38,7 @@ would send them. The exit code is 0 whatever the decision.`,
 	subjectFlags(cmd, &call.Subject, &call.Attrs)
 	cmd.Flags().BoolVar(&call.Untrusted, "untrusted", false, "the session holds untrusted text")
 	cmd.Flags().StringVar(&call.TrustedText, "trusted-text", "", "`text` that the user or system wrote, which can vouch for targets")
+	mayBeEmpty(cmd, "trusted-text")
 	return a.does(cmd, func(_ context.Context, args []string) error {
 		p, err := tools.policy(args[0])
 		if err != nil {

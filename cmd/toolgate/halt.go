@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +27,7 @@ A halt covers the calls that match each of --tenant, --agent, --session and
 	}
 	scopeFlags(cmd, &h, "halt everything")
 	cmd.Flags().StringVar(&h.Reason, "reason", "", "`text` for hosts and operators; the model is not told")
+	mayBeEmpty(cmd, "reason")
 	cmd.AddCommand(a.haltsCommand(), a.liftCommand())
 	return a.operates(cmd, needsActor, func(ctx context.Context, o *operator, _ []string) error {
 		if h.Tool != "" && !wire.ValidName(h.Tool) {
@@ -56,11 +55,7 @@ func scopeFlags(cmd *cobra.Command, h *toolgate.Halt, allUsage string) {
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		narrowed := false
 		for _, part := range parts {
-			// A shell variable that is not set must not widen the scope.
-			if flags.Changed(part.name) && strings.TrimSpace(*part.value) == "" {
-				return fmt.Errorf("--%s is empty: give it a value, or leave it out", part.name)
-			}
-			narrowed = narrowed || *part.value != ""
+			narrowed = narrowed || flags.Changed(part.name)
 		}
 		if narrowed == *all {
 			return errors.New("give either --all, or some of --tenant, --agent, --session and --tool")

@@ -68,6 +68,7 @@ func subjectFlags(cmd *cobra.Command, s *toolgate.Subject, attrs *map[string]any
 	flags.StringVar(&s.Agent, "agent", "", "the subject's `agent`")
 	flags.StringVar(&s.User, "user", "", "the subject's `user`")
 	flags.StringVar(&s.Tenant, "tenant", "", "the subject's `tenant`")
+	mayBeEmpty(cmd, "agent", "user", "tenant")
 	s.Attrs, *attrs = map[string]any{}, map[string]any{}
 	flags.Var(attributes(s.Attrs), "subject-attr", "an attribute of the subject; may be repeated")
 	flags.Var(attributes(*attrs), "attr", "what a tool's Attributes would find; may be repeated")

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/visible"
@@ -128,10 +129,33 @@ func (a *app) does(cmd *cobra.Command, work func(ctx context.Context, args []str
 		cmd.Args = noArguments
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := noneEmpty(cmd); err != nil {
+			return err
+		}
 		a.started = true
 		return work(cmd.Context(), args)
 	}
 	return cmd
+}
+
+const emptyIsMeant = "toolgate_empty_is_meant"
+
+// mayBeEmpty marks flags for which an empty value has a meaning.
+func mayBeEmpty(cmd *cobra.Command, flags ...string) {
+	for _, name := range flags {
+		cmd.Flag(name).Annotations = map[string][]string{emptyIsMeant: {}}
+	}
+}
+
+// noneEmpty refuses what an unset shell variable leaves. Taken for a flag that
+// was left out, it would widen a halt, drop a key or a policy, or vote as someone else.
+func noneEmpty(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if _, meant := f.Annotations[emptyIsMeant]; !meant && f.Value.Type() == "string" && strings.TrimSpace(f.Value.String()) == "" {
+			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", f.Name)
+		}
+	})
+	return err
 }
 
 // group returns a command that only holds others. Left to cobra, it would

@@ -23,9 +23,12 @@ import (
 	textunicode "golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/replay"
+	"github.com/toolgate/toolgate/ext/auditlog"
 	"github.com/toolgate/toolgate/internal/corpus"
 	"github.com/toolgate/toolgate/internal/pgtest"
+	"github.com/toolgate/toolgate/internal/yamlfile"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"toolgate": main}) }
@@ -158,6 +161,18 @@ func TestJSONIsSafeAndLosesNothing(t *testing.T) {
 		assert.Equal(t, text, decoded)
 		assert.False(t, strings.ContainsFunc(encoded, obeyed))
 	})
+}
+
+func TestALongHeadsFileIsReadToItsEnd(t *testing.T) {
+	t.Setenv(envAuditKey, "")
+	dir := t.TempDir()
+	log, err := auditlog.Open(dir, auditlog.Config{})
+	require.NoError(t, err)
+	require.NoError(t, log.Audit(t.Context(), toolgate.Event{}))
+	require.NoError(t, log.Close())
+	heads, gone := filepath.Join(dir, "heads"), "20000101-000000-0000000000:1:"+strings.Repeat("0", 32)
+	require.NoError(t, os.WriteFile(heads, []byte(log.Head()+strings.Repeat("\n", yamlfile.MaxBytes)+gone), 0o600))
+	assert.Equal(t, exitNo, run(t.Context(), []string{"audit", "verify", dir, "--heads-file", heads}, nil, io.Discard, io.Discard))
 }
 
 func TestProgress(t *testing.T) {

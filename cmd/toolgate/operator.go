@@ -48,6 +48,7 @@ func (a *app) operates(cmd *cobra.Command, n needs, work func(ctx context.Contex
 	flags.StringVar(&o.store, "store", "", "the gate's SQLite file or PostgreSQL `address` (default $"+envStore+")")
 	if n&needsTenant != 0 {
 		flags.StringVar(&o.who.Tenant, "tenant", "", "the `tenant` (default $"+envTenant+", or none)")
+		mayBeEmpty(cmd, "tenant")
 	}
 	if n&needsActor != 0 {
 		flags.StringVar(&o.who.ID, "as", "", "your `id`, as the host knows you (default $"+envActor+", or your login name)")
@@ -61,10 +62,7 @@ func (a *app) operates(cmd *cobra.Command, n needs, work func(ctx context.Contex
 		if !flags.Changed("tenant") {
 			o.who.Tenant = os.Getenv(envTenant)
 		}
-		if !flags.Changed("store") { // an empty one must not fall back to another store
-			o.store = os.Getenv(envStore)
-		}
-		o.auditDir = cmp.Or(o.auditDir, os.Getenv(envAuditDir))
+		o.store, o.auditDir = cmp.Or(o.store, os.Getenv(envStore)), cmp.Or(o.auditDir, os.Getenv(envAuditDir))
 		if o.who.ID = cmp.Or(o.who.ID, os.Getenv(envActor), login()); o.who.ID == "" && n&needsActor != 0 {
 			return failf(exitUsage, "say who you are with --as")
 		}

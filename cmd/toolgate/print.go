@@ -156,8 +156,11 @@ func named(label, value string) string {
 	if value == "" {
 		return ""
 	}
-	return label + ` "` + value + `"`
+	return label + ` "` + inQuotes.Replace(value) + `"`
 }
+
+// inQuotes keeps a value from closing its quotes. The printer spells out the rest.
+var inQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 func when(condition bool, text string) string {
 	if condition {
