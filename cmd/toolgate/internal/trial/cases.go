@@ -3,6 +3,7 @@ package trial
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/toolgate/toolgate"
@@ -41,14 +42,14 @@ func (p *Policy) ReadCases(path string) (cases []Case, err error) {
 	if top["cases"].IsEmptyList() {
 		top["cases"].Fault("there are no cases", "add one")
 	}
-	usual, tools, rules := subject(top["subject"], toolgate.Subject{}), p.Tools(), []string{"default", "not-granted", "human-only"}
+	usual, tools, rules := p.subject(top["subject"], toolgate.Subject{}), p.Tools(), []string{"default", "not-granted", "human-only"}
 	for _, rule := range p.Config.Rules {
 		rules = append(rules, rule.Name)
 	}
 	for _, n := range top["cases"].List() {
 		f := n.Fields([]string{"tool", "want"}, "name", "args", "subject", "attrs", "untrusted", "trusted_text", "rule", "votes")
 		c := Case{File: path, Line: n.Line(), WantRule: oneOf(f["rule"], "rule", rules), WantVotes: f["votes"].Int(1), Call: Call{
-			Tool: oneOf(f["tool"], "tool", tools), Arguments: arguments(f["args"]), Subject: subject(f["subject"], usual),
+			Tool: oneOf(f["tool"], "tool", tools), Arguments: arguments(f["args"]), Subject: p.subject(f["subject"], usual),
 			Attrs: attributes(f["attrs"]), Untrusted: f["untrusted"].Bool(), TrustedText: f["trusted_text"].Text(),
 		}}
 		c.Name = cmp.Or(f["name"].Text(), c.Tool)
@@ -75,13 +76,14 @@ func oneOf(n yamlfile.Node, kind string, known []string) string {
 }
 
 // subject returns s with what n says instead.
-func subject(n yamlfile.Node, s toolgate.Subject) toolgate.Subject {
+func (p *Policy) subject(n yamlfile.Node, s toolgate.Subject) toolgate.Subject {
 	f := n.Fields(nil, "roles", "agent", "user", "tenant", "attrs")
 	s.Agent, s.User, s.Tenant = cmp.Or(f["agent"].Text(), s.Agent), cmp.Or(f["user"].Text(), s.User), cmp.Or(f["tenant"].Text(), s.Tenant)
 	if f["roles"].Present() {
+		known := slices.Sorted(maps.Keys(p.Config.Grants))
 		s.Roles = []string{}
 		for _, role := range f["roles"].List() {
-			s.Roles = append(s.Roles, role.Text())
+			s.Roles = append(s.Roles, oneOf(role, "role", known))
 		}
 	}
 	if f["attrs"].Present() {
