@@ -189,7 +189,7 @@ func (g *Gate) session(s Session) ledger.Session {
 // A response with an ID that changed something or paused is stored: executing
 // it again runs nothing twice, and returns the same Turn.
 func (g *Gate) Execute(ctx context.Context, s Session, resp openai.ChatCompletionResponse) (Turn, error) {
-	return g.newWork(s).execute(ctx, &resp, nil)
+	return g.newWork(s).execute(ctx, &resp, ledger.Origin{ID: resp.ID})
 }
 
 // work is one turn on its way through a Gate.
@@ -220,16 +220,12 @@ func (w *work) release() {
 	works.Put(w)
 }
 
-// execute takes a response through the gate. If request is set, it encodes
-// the request of the Run that has just fetched the response.
-func (w *work) execute(ctx context.Context, resp *openai.ChatCompletionResponse, request func() ([]byte, error)) (Turn, error) {
+func (w *work) execute(ctx context.Context, resp *openai.ChatCompletionResponse, origin ledger.Origin) (Turn, error) {
 	if len(resp.Choices) == 0 {
 		return Turn{}, errors.New("toolgate: the response has no choices")
 	}
 	turn := w.ledger.NewTurn(w.session)
-	if turn.Request = request; request == nil {
-		turn.ID = resp.ID // what a Run has fetched is new, whatever the provider calls it
-	}
+	turn.Origin = origin
 	w.propose(resp, &turn.Reply)
 	signErr := w.sign(ctx, turn.Calls)
 	err := turn.Start(ctx)

@@ -88,8 +88,9 @@ type run struct {
 	Transcript
 	gate    *Gate
 	session Session
-	size    int // of the next request in tokens, up to
-	counted int // this many messages
+	stored  *ledger.Continuation // if it is a continued one
+	size    int                  // of the next request in tokens, up to
+	counted int                  // this many messages
 	done    bool
 }
 
@@ -109,6 +110,7 @@ func (r *run) resume(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	r.stored = stored
 	defer func() { stored.End(ctx, err) }()
 	r.Request = openai.ChatCompletionRequest{}
 	if err := json.Unmarshal(stored.Request, &r.Request); err != nil {
@@ -160,11 +162,12 @@ func (r *run) turn(ctx context.Context) error {
 		r.size, r.counted = used.PromptTokens+used.CompletionTokens, len(r.Messages)+1
 	}
 
-	turn, err := w.execute(ctx, &resp, func() ([]byte, error) {
+	// It gets no ID: we fetched it, so it is new whatever the provider calls it.
+	turn, err := w.execute(ctx, &resp, ledger.Origin{Under: r.stored, Request: func() ([]byte, error) {
 		saved := r.Request
 		saved.Messages, saved.Tools = r.Messages, nil
 		return json.Marshal(saved)
-	})
+	}})
 	if r.done = turn.Done; r.done {
 		r.Answer, r.FinishReason = resp.Choices[0].Message.Content, resp.Choices[0].FinishReason
 	}

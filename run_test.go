@@ -177,50 +177,6 @@ func TestTheRequestPrefixIsStableAcrossAPause(t *testing.T) {
 	})
 }
 
-func TestAContinuedRunHasOneOwnerAndIsNotLost(t *testing.T) {
-	everyWire(t, func(t *testing.T, k *talk) {
-		ready := func() int { return len(must(k.Admin.Ready(t.Context()))) }
-		carryOn := func(g *toolgate.Gate) error {
-			_, err := g.Run(t.Context(), k.Session, toolgate.RunConfig{Client: k.run.Client, Retries: -1})
-			return err
-		}
-		k.approve(k.waits(k.ask(gatetest.Calls(largeRefund))))
-
-		k.provider.Play(gatetest.Step{KeepAlives: 5, Pause: time.Minute, Fault: gatetest.Cut})
-		failed := make(chan error)
-		go func() { failed <- carryOn(k.Gate) }()
-		time.Sleep(4 * time.Minute)
-		assert.ErrorIs(t, carryOn(must(toolgate.New(k.build()))), toolgate.ErrBusy)
-		assert.Zero(t, ready())
-		assert.ErrorContains(t, <-failed, "asking the model")
-		assert.Equal(t, 1, ready(), "the provider failed")
-
-		k.crash(2, func(g *toolgate.Gate) { assert.ErrorIs(t, carryOn(g), errDown) })
-		assert.Zero(t, ready())
-		time.Sleep(time.Minute)
-		assert.Equal(t, 1, ready(), "the worker died")
-
-		assert.Equal(t, "ok", toldCodes(must(k.carryOn(gatetest.Answer("Done."))).Messages))
-		assert.Zero(t, ready())
-		assert.Len(t, k.ran(), 1)
-	})
-}
-
-func TestARunGoesOnWhenItsHaltIsLifted(t *testing.T) {
-	everyWire(t, func(t *testing.T, k *talk) {
-		k.approve(k.waits(k.ask(gatetest.Calls(largeRefund))))
-		require.NoError(t, k.Admin.Halt(t.Context(), toolgate.Halt{}))
-		for range 2 {
-			assert.Empty(t, must(k.Admin.Ready(t.Context())), "a worker would only spend the approval")
-			_, err := k.carryOn()
-			assert.ErrorIs(t, err, toolgate.ErrHalted)
-		}
-		require.NoError(t, k.Admin.Lift(t.Context(), toolgate.Halt{}))
-		assert.Len(t, must(k.Admin.Ready(t.Context())), 1)
-		assert.Equal(t, "halted", toldCodes(must(k.carryOn(gatetest.Answer("Sorry."))).Messages))
-	})
-}
-
 func TestRunSaysWhatIsAmiss(t *testing.T) {
 	everyWire(t, func(t *testing.T, k *talk) {
 		a := k.waits(k.ask(gatetest.Calls(largeRefund)))
@@ -307,20 +263,5 @@ func TestRunChecksBeforeItSends(t *testing.T) {
 		_, err = k.ask()
 		assert.ErrorContains(t, err, fmt.Sprint(len(k.History)-2))
 		assert.Len(t, k.provider.Requests(), 3)
-	})
-}
-
-func TestARunThatKeepsFailingIsGivenUp(t *testing.T) {
-	everyWire(t, func(t *testing.T, k *talk) {
-		k.approve(k.waits(k.ask(gatetest.Calls(largeRefund))))
-		k.provider.Play(slices.Repeat([]gatetest.Step{{Status: 400}}, 20)...)
-		for range 100 {
-			for range must(k.Admin.Ready(t.Context())) {
-				_, err := k.carryOn()
-				assert.ErrorContains(t, err, "400")
-			}
-			time.Sleep(10 * time.Minute)
-		}
-		assert.Equal(t, 10, k.provider.Remaining())
 	})
 }

@@ -62,6 +62,7 @@ func (t *Turn) Admit(ctx context.Context, from, to int) error {
 		t.rows = slices.DeleteFunc(t.rows, t.spare)
 	}
 	return t.advance(ctx, func() {
+		t.checkLease()
 		t.prefetch(t.Calls[from:to])
 		var work time.Duration
 		for i := from; i < to; i++ {

@@ -54,6 +54,7 @@ func (l *Ledger) Continue(ctx context.Context, s Session) (context.Context, *Con
 		return nil, nil, err
 	}
 	c := &Continuation{Turn: t, ledger: l}
+	t.Under = c
 	err := t.run(ctx, func() error {
 		var held lease
 		if t.loadHead(); t.head.Run == "" {
@@ -68,7 +69,10 @@ func (l *Ledger) Continue(ctx context.Context, s Session) (context.Context, *Con
 		}
 		c.lease = lease{s, t.head.PromptNo, rand.Int(), millis(t.now.Add(l.Grace)), held.Tries + 1} //nolint:gosec // it must be unique, not secret
 		t.save(t.keys.lease(), c.lease)
-		t.hold(t.headKey)
+		if held.Tries > 0 {
+			t.head.Prompt.News++ // the model has lost the reads of the last try, so repeating them is no loop
+		}
+		t.saveHead()
 		return nil
 	})
 	if err != nil {
@@ -115,19 +119,33 @@ func (c *Continuation) End(ctx context.Context, cause error) {
 	c.stop()
 	_ = c.change(context.WithoutCancel(ctx), func(t *Turn, held *lease) {
 		over := errors.Is(cause, loop.ErrBudget) || errors.Is(cause, loop.ErrLoop)
-		if errors.Is(cause, ErrHalted) || errors.Is(cause, ErrBusy) {
-			held.Tries-- // it was no try
+		t.loadHead()
+		current := t.head.PromptNo == held.PromptNo
+		if t.head.Open != "" || errors.Is(cause, ErrHalted) || errors.Is(cause, ErrBusy) {
+			held.Tries-- // only what keeps the model from answering counts
 		}
-		if held.Until = millis(t.now); cause != nil && !over && !errors.Is(cause, ErrPaused) {
+		if held.Until = millis(t.now); cause != nil && current && !over && !errors.Is(cause, ErrPaused) {
 			t.save(t.keys.lease(), held)
 			return
 		}
 		t.delete(t.keys.lease())
-		if t.loadHead(); over && t.head.PromptNo == held.PromptNo {
+		if over && current {
 			t.dropRun()
 			t.saveHead()
 		}
 	})
+}
+
+// checkLease stops a step of a Run that another process has taken over, or that a new prompt has ended.
+func (t *Turn) checkLease() {
+	if t.Under == nil {
+		return
+	}
+	var held lease
+	t.load(t.keys.lease(), &held)
+	if t.hold(t.keys.lease()); held.Holder != t.Under.lease.Holder || held.PromptNo != t.head.PromptNo {
+		t.fail(fmt.Errorf("%w: this Run has been taken over, or a new prompt has begun", ErrBusy))
+	}
 }
 
 // change runs fn as a transaction, or returns ErrBusy if the lease is no longer ours.
@@ -168,6 +186,9 @@ func (l *Ledger) unfinishedRuns(ctx context.Context) (sessions []Session, err er
 // saveRun keeps the request that led to this turn, if a Run made it.
 func (t *Turn) saveRun() {
 	if t.Request == nil {
+		if t.head.Run != t.key {
+			t.dropRun() // the host has gone on by hand
+		}
 		return
 	}
 	request, err := t.Request()

@@ -19,12 +19,19 @@ import (
 
 // A Reply is one answer of the model.
 type Reply struct {
-	ID      string // the provider's; empty if the reply must count as new
+	Origin
 	Message openai.ChatCompletionMessage
 	Calls   []Call
 	Tokens  int // as reported; zero if they were not
-	// Request, if set, encodes what a Run needs to go on after a pause.
+}
+
+// Origin says where a Reply comes from.
+type Origin struct {
+	ID string // the provider's; empty if the reply must count as new
+	// Request, if a Run fetched it, encodes what that needs to go on after a pause.
 	Request func() ([]byte, error)
+	// Under is set if that Run is a continued one.
+	Under *Continuation
 }
 
 // A Turn takes one Reply through the state machine. It is not safe for
