@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gatetest"
+	_ "github.com/toolgate/toolgate/internal/seeded"
 )
 
 // A script is calls with their results, a turn each: "a1 b1" is call a giving

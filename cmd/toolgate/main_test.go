@@ -28,6 +28,7 @@ import (
 	"github.com/toolgate/toolgate/ext/auditlog"
 	"github.com/toolgate/toolgate/internal/corpus"
 	"github.com/toolgate/toolgate/internal/pgtest"
+	_ "github.com/toolgate/toolgate/internal/seeded"
 	"github.com/toolgate/toolgate/internal/yamlfile"
 )
 

@@ -20,6 +20,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/toolgate/toolgate"
+	_ "github.com/toolgate/toolgate/internal/seeded"
 )
 
 func TestOpenRefuses(t *testing.T) {

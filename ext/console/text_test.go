@@ -1,7 +1,6 @@
 package console
 
 import (
-	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,18 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	_ "github.com/toolgate/toolgate/internal/seeded"
 	"github.com/toolgate/toolgate/internal/visible"
 )
 
-func check(t *testing.T, property func(*rapid.T)) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		require.NoError(t, flag.Set("rapid.seed", "1"))
-	}
-	rapid.Check(t, property)
-}
-
 func TestPiecesLoseNothing(t *testing.T) {
-	check(t, func(t *rapid.T) {
+	rapid.Check(t, func(t *rapid.T) {
 		var text, shown strings.Builder
 		for range 4 {
 			unit := rapid.SampledFrom([]string{"a", " ", "\n", "é", "漢", "😀", "\u202E", "\x80", "⟨U+20"}).Draw(t, "unit")
@@ -38,7 +31,7 @@ func TestPiecesLoseNothing(t *testing.T) {
 func TestCompareLeadsFromBeforeToAfter(t *testing.T) {
 	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a\n", "b\n", "c\n", "d\n", "e\n"}), 300, 400),
 		func(lines []string) string { return strings.Join(lines, "") })
-	check(t, func(t *rapid.T) {
+	rapid.Check(t, func(t *rapid.T) {
 		before, after := text.Draw(t, "before"), text.Draw(t, "after")
 		old, done := strings.SplitAfter(before, "\n"), 0
 		var got []string

@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ext/policyfile"
+	_ "github.com/toolgate/toolgate/internal/seeded"
 )
 
 func verdict(holds bool, err error) string {

@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	_ "github.com/toolgate/toolgate/internal/seeded"
 )
 
 // patch applies a unified diff as a person reads it, and checks its context.
@@ -40,9 +41,6 @@ func patch(t require.TestingT, old, diff string) string {
 }
 
 func TestTheDiffIsTheChange(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		require.NoError(t, seed.Set("1"))
-	}
 	text := rapid.StringOf(rapid.SampledFrom([]rune("ab\n\n")))
 	rapid.Check(t, func(t *rapid.T) {
 		p := plan{old: document{text: text.Draw(t, "head") + text.Draw(t, "tail")}}

@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/internal/args"
 	"github.com/toolgate/toolgate/internal/code"
 	"github.com/toolgate/toolgate/internal/corpus"
+	_ "github.com/toolgate/toolgate/internal/seeded"
 )
 
 var canonical = map[string]string{

@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	_ "github.com/toolgate/toolgate/internal/seeded"
 )
 
 // A field that is added to the head but not to its list fails this.

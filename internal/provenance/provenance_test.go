@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/toolgate/toolgate/internal/provenance"
+	_ "github.com/toolgate/toolgate/internal/seeded"
 )
 
 func TestWhole(t *testing.T) {

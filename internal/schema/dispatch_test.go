@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/toolgate/toolgate/internal/args"
+	_ "github.com/toolgate/toolgate/internal/seeded"
 )
 
 func TestPrejudgingChangesNoVerdict(t *testing.T) {

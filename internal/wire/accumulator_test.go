@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	_ "github.com/toolgate/toolgate/internal/seeded"
 	"github.com/toolgate/toolgate/internal/wire"
 )
 
