@@ -173,7 +173,7 @@ func (w *work) ungranted(c *call) ledger.Refusal {
 	if c.policy = w.policy.forTool(c.Tool); c.tool.permits(c.policy, w.subject) {
 		return ledger.Refusal{}
 	}
-	_, reason := Authorize(w.policy, c.tool.request(w.subject, Args{}))
+	_, reason := w.policy.decide(c.policy, new(c.tool.request(w.subject, Args{})))
 	return ledger.Refusal{Code: string(CodeDeniedByPolicy), Rule: reason.Rule}
 }
 

@@ -41,6 +41,10 @@ type Subject struct {
 	Attrs               map[string]any
 }
 
+func (s *Subject) holdsAny(roles []string) bool {
+	return slices.ContainsFunc(s.Roles, func(role string) bool { return slices.Contains(roles, role) })
+}
+
 // A Request is all that a policy knows of a call.
 type Request struct {
 	Subject Subject
@@ -217,7 +221,7 @@ func (t *toolPolicy) grants(sub Subject) bool {
 }
 
 func (u *rule) matches(r *Request) (match bool, err error) {
-	if len(u.Roles) > 0 && !slices.ContainsFunc(r.Subject.Roles, func(role string) bool { return slices.Contains(u.Roles, role) }) {
+	if len(u.Roles) > 0 && !r.Subject.holdsAny(u.Roles) {
 		return false, nil
 	}
 	if u.When == nil {

@@ -68,12 +68,12 @@ func (g *Gate) Run(ctx context.Context, s Session, c RunConfig) (Transcript, err
 	r := &run{gate: g, session: s, RunConfig: c}
 	r.Messages = slices.Clone(c.Request.Messages)
 	var err error
-	switch roles := g.policy.Load().roles; {
+	switch {
 	case c.Client == nil:
 		err = errors.New("toolgate: RunConfig.Client is required")
 	case len(c.Request.Tools) > 0 || len(c.Request.Functions) > 0: //nolint:staticcheck // the host may have set it
 		err = errors.New("toolgate: leave RunConfig.Request.Tools empty: Run offers the tools that the subject is granted")
-	case !slices.ContainsFunc(s.Subject.Roles, func(role string) bool { return slices.Contains(roles, role) }):
+	case !s.Subject.holdsAny(g.policy.Load().roles):
 		err = fmt.Errorf("toolgate: the policy knows none of the subject's roles %q: list one in Grants, with no tools if need be", s.Subject.Roles)
 	case len(r.Messages) > 0:
 		err = r.begin(ctx)

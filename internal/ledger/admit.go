@@ -101,7 +101,7 @@ func (t *Turn) extend(work time.Duration) {
 			work += c.Hooks
 		}
 	}
-	t.lease = millis(t.now.Add(work + t.ledger.Grace))
+	t.deadline = millis(t.now.Add(work + t.ledger.Grace))
 }
 
 // screen decides what becomes of a call: it is refused, needs approval, or neither.
@@ -221,5 +221,5 @@ func (t *Turn) callName(c *Call) string { return t.Name + "-" + strconv.Itoa(c.p
 // Overdue reports whether a claimed call must not start, because its claim
 // could run out, and the call be taken for dead, before its timeout does.
 func (t *Turn) Overdue(c *Call) bool {
-	return c.Changes && millis(time.Now().Add(c.Verdict.Timeout)) > t.lease
+	return c.Changes && millis(time.Now().Add(c.Verdict.Timeout)) > t.deadline
 }

@@ -56,7 +56,7 @@ func (t *Turn) abort(ctx context.Context) error {
 				t.release(c)
 			}
 		}
-		if t.lease = 0; !t.resumed {
+		if t.deadline = 0; !t.resumed {
 			t.cancelRest()
 		}
 	})

@@ -63,7 +63,7 @@ func (t *Turn) Ask(ctx context.Context, from int, pause bool, describe func(int,
 			raised = append(raised, a)
 		}
 		t.take()
-		t.lease = 0
+		t.deadline = 0
 		if pause {
 			t.head.Paused = true
 			t.enlist(true)
@@ -79,7 +79,7 @@ func (t *Turn) Ask(ctx context.Context, from int, pause bool, describe func(int,
 
 // Pending returns the undecided approvals that the turn's calls wait for.
 func (t *Turn) Pending(ctx context.Context) (pending []Approval, err error) {
-	if !t.closed && (!t.stored || t.lease != 0) {
+	if !t.closed && (!t.stored || t.deadline != 0) {
 		return nil, nil
 	}
 	var ids []string

@@ -29,8 +29,12 @@ type lease struct {
 const maxTries = 10
 
 func (held *lease) due(now time.Time, grace time.Duration) bool {
-	pause := grace * (1<<min(max(held.Tries, 1), maxTries)/2 - 1)
-	return held.Tries < maxTries && held.Until <= millis(now.Add(-pause))
+	if held.Tries >= maxTries {
+		return false
+	}
+	doublings := max(held.Tries-1, 0)
+	pause := (grace << doublings) - grace
+	return held.Until <= millis(now.Add(-pause))
 }
 
 // A Continuation is a stored Run that this process has taken up.

@@ -112,7 +112,7 @@ func (t *Turn) leave(before progress) {
 
 func (t *Turn) close() {
 	h := &t.head
-	t.closed, t.lease = true, 0
+	t.closed, t.deadline = true, 0
 	h.Context += wire.Size(t.Message)
 	var ran, excused bool
 	for i := range t.Calls {

@@ -23,11 +23,11 @@ type record struct {
 func (t *Turn) persist(exists bool) {
 	h := &t.head
 	h.Step = rand.Int() //nolint:gosec // it must be unique, not secret
-	t.step, t.tried, h.Open, h.Deadline = h.Step, h.Step, t.key, t.lease
+	t.step, t.tried, h.Open, h.Deadline = h.Step, h.Step, t.key, t.deadline
 	if !exists {
 		t.save(t.keys.turn(t.key), record{t.Name, t.Message, t.Calls})
 		t.enlist(false)
-		if h.Run != "" {
+		if h.Run != "" && h.Run != t.key { // a pause has saved it already
 			t.saveRun()
 		}
 	} else {

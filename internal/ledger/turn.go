@@ -64,16 +64,16 @@ type progress struct {
 	// Spent is the tokens that starting the turn charged, in this process.
 	Spent int
 
-	key     string // among the session's stored turns
-	keyed   bool   // the key comes from the reply's ID
-	started bool
-	stored  bool
-	adopted bool // it was read from the Store
-	ended   bool // the host or a fault answered the last calls, not the model's conduct
-	closed  bool
-	step    int // the head's Step, when we last saw or changed it
-	lease   int // the head's Deadline, likewise
-	next    int // the calls before this one are answered
+	key      string // among the session's stored turns
+	keyed    bool   // the key comes from the reply's ID
+	started  bool
+	stored   bool
+	adopted  bool // it was read from the Store
+	ended    bool // the host or a fault answered the last calls, not the model's conduct
+	closed   bool
+	step     int // the head's Step, when we last saw or changed it
+	deadline int // the head's Deadline, likewise
+	next     int // the calls before this one are answered
 }
 
 type undo struct {
