@@ -170,7 +170,7 @@ func (w *work) vet(ctx context.Context, c *call) ledger.Refusal {
 // ungranted denies a call whose tool is not for this subject, who must get
 // neither a hint about its schema nor a run of its hooks.
 func (w *work) ungranted(c *call) ledger.Refusal {
-	if c.policy = w.policy.forTool(c.Tool); c.tool.permits(c.policy, w.subject) {
+	if c.policy = c.tool.under(w.policy); c.tool.permits(c.policy, w.subject) {
 		return ledger.Refusal{}
 	}
 	_, reason := w.policy.decide(c.policy, new(c.tool.request(w.subject, Args{})))

@@ -33,6 +33,7 @@ type quota struct {
 
 // toolPolicy is the part of a Policy that bears on one tool.
 type toolPolicy struct {
+	of     *Policy
 	roles  []string // sorted
 	rules  []*rule
 	quotas []*quota
@@ -43,6 +44,7 @@ func (p *Policy) forTool(name string) *toolPolicy {
 		return t.(*toolPolicy)
 	}
 	t := &toolPolicy{
+		of:     p,
 		roles:  glob.Select(&p.roleIndex, name, p.roles),
 		rules:  glob.Select(&p.ruleIndex, name, p.rules),
 		quotas: glob.Select(&p.quotaIndex, name, p.quotas),
@@ -51,6 +53,16 @@ func (p *Policy) forTool(name string) *toolPolicy {
 		p.byTool.Store(name, t)
 	}
 	return t
+}
+
+// under spares a call the search for its tool.
+func (t *tool) under(p *Policy) *toolPolicy {
+	known := t.policy.Load()
+	if known == nil || known.of != p {
+		known = p.forTool(t.Name)
+		t.policy.Store(known)
+	}
+	return known
 }
 
 // share returns what a call counts against the quota, and in whose total.

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/big"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate/internal/args"
@@ -185,13 +187,15 @@ func argument[T any](a Args, pointer, want string) (T, error) {
 
 // A Registry is the set of tools that exist. It is safe for concurrent use.
 type Registry struct {
-	tools sync.Map // name → *tool
+	mu    sync.RWMutex
+	tools map[string]*tool
 }
 
 // tool is a Tool that has been checked.
 type tool struct {
 	Tool
-	schema *schema.Schema
+	schema schema.Schema
+	policy atomic.Pointer[toolPolicy] // that was last asked for
 }
 
 // NewRegistry returns a Registry of tools, or an error that lists the faults of all.
@@ -213,9 +217,15 @@ func (r *Registry) Register(t Tool) error {
 	if err != nil {
 		return fmt.Errorf("toolgate: tool %q: %w", t.Name, err)
 	}
-	if _, taken := r.tools.LoadOrStore(t.Name, checked); taken {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tools[t.Name] != nil {
 		return fmt.Errorf("toolgate: tool %q: duplicate name: it is already registered", t.Name)
 	}
+	if r.tools == nil {
+		r.tools = map[string]*tool{}
+	}
+	r.tools[t.Name] = checked
 	return nil
 }
 
@@ -240,7 +250,7 @@ func check(t Tool) (*tool, error) {
 	}
 	t.Timeout = cmp.Or(t.Timeout, 30*time.Second)
 	t.Targets, t.Loggable, t.Secret = slices.Clone(t.Targets), slices.Clone(t.Loggable), slices.Clone(t.Secret)
-	checked := &tool{t, compiled}
+	checked := &tool{Tool: t, schema: *compiled}
 	return checked, errors.Join(
 		checked.declares("target", t.Targets...),
 		checked.declares("loggable argument", t.Loggable...),
@@ -265,17 +275,15 @@ func (t *tool) declares(what string, pointers ...string) error {
 }
 
 func (r *Registry) lookup(name string) *tool {
-	t, _ := r.tools.Load(name)
-	found, _ := t.(*tool)
-	return found
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.tools[name]
 }
 
-func (r *Registry) sorted() (tools []*tool) {
-	for _, t := range r.tools.Range {
-		tools = append(tools, t.(*tool))
-	}
-	slices.SortFunc(tools, func(a, b *tool) int { return strings.Compare(a.Name, b.Name) })
-	return tools
+func (r *Registry) sorted() []*tool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(r.tools), func(a, b *tool) int { return strings.Compare(a.Name, b.Name) })
 }
 
 const (

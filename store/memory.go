@@ -20,11 +20,41 @@ type Memory struct {
 // Keys are spread over shards so that separate sessions seldom share a lock.
 const shardCount = 64
 
+// A shard takes writes into a map, whose cost does not grow. A List moves
+// them to a tree, which keeps them in order and gives memory back as it empties.
 type shard struct {
-	mu sync.Mutex
-	// A tree, unlike a map, lists in order and gives memory back as it empties.
-	records btree.Map[string, entry]
+	mu      sync.Mutex
+	recent  map[string]entry
+	ordered btree.Map[string, entry]
 	_       [64]byte // keeps neighbours off this cache line
+}
+
+func (s *shard) get(key string) entry {
+	e, ok := s.recent[key]
+	if !ok {
+		e, _ = s.ordered.Get(key)
+	}
+	return e
+}
+
+func (s *shard) put(key string, e entry) {
+	if s.recent == nil {
+		s.recent = map[string]entry{}
+	}
+	s.recent[key] = e
+	s.ordered.Delete(key)
+}
+
+func (s *shard) delete(key string) {
+	delete(s.recent, key)
+	s.ordered.Delete(key)
+}
+
+func (s *shard) order() {
+	for key, e := range s.recent {
+		s.ordered.Set(key, e)
+	}
+	s.recent = nil
 }
 
 type entry struct {
@@ -49,7 +79,7 @@ func (m *Memory) Get(ctx context.Context, keys ...string) ([]Record, error) {
 	m.lock(held)
 	defer m.unlock(held)
 	for i, key := range keys {
-		e, _ := homes[i].records.Get(key)
+		e := homes[i].get(key)
 		records[i] = Record{Key: key, Value: e.value, Version: e.version}
 	}
 	return records, nil
@@ -60,13 +90,19 @@ func (m *Memory) List(ctx context.Context, prefix, after string, limit int) ([]R
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	for i := range m.shards { // most of the work, without stopping the other shards
+		m.lock(1 << i)
+		m.shards[i].order()
+		m.unlock(1 << i)
+	}
 	m.lock(allShards)
 	defer m.unlock(allShards)
 
 	from := max(prefix, after+"\x00")
 	var cursors []*btree.MapIter[string, entry]
 	for i := range m.shards {
-		if it := m.shards[i].records.Iter(); it.Seek(from) && strings.HasPrefix(it.Key(), prefix) {
+		m.shards[i].order()
+		if it := m.shards[i].ordered.Iter(); it.Seek(from) && strings.HasPrefix(it.Key(), prefix) {
 			cursors = append(cursors, &it)
 		}
 	}
@@ -101,19 +137,16 @@ func (m *Memory) Commit(ctx context.Context, ops ...Op) (Version, error) {
 	m.lock(held)
 	defer m.unlock(held)
 	for i, op := range ops {
-		if op.Version == Any {
-			continue
-		}
-		if e, _ := homes[i].records.Get(op.Key); !op.Matches(e.version) {
+		if op.Version != Any && !op.Matches(homes[i].get(op.Key).version) {
 			return Absent, ErrConflict
 		}
 	}
 	for i, op := range ops {
 		switch op.Action {
 		case Put:
-			homes[i].records.Set(op.Key, entry{op.Value, version})
+			homes[i].put(op.Key, entry{op.Value, version})
 		case Delete:
-			homes[i].records.Delete(op.Key)
+			homes[i].delete(op.Key)
 		case Check:
 		}
 	}

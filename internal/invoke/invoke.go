@@ -30,44 +30,52 @@ func Safely(fn func() error) (err error) {
 // or stop returns an error. It does not wait for fn to notice. An error that
 // fn returns once its context has ended counts as an interruption.
 func Limited[T any](ctx context.Context, timeout time.Duration, stop func(context.Context) error, fn func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+	t := &task[T]{ctx: lazyContext{parent: ctx, deadline: time.Now().Add(timeout)}, done: make(chan struct{}, 1)}
+	defer t.ctx.end()
+	go t.run(fn)
 
-	type outcome struct {
-		value T
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		growStack(0)
-		o := outcome{err: errExited}
-		defer func() { done <- o }()
-		o.err = Safely(func() (err error) {
-			o.value, err = fn(ctx)
-			return err
-		})
-	}()
-
-	tick := time.NewTicker(interval)
+	tick := time.NewTimer(min(interval, timeout))
 	defer tick.Stop()
 	var none T
-	for {
+	for ended := ctx.Done(); ; {
 		select {
-		case o := <-done:
-			if o.err != nil && ctx.Err() != nil {
-				return none, fmt.Errorf("%w: %w: %w", ErrInterrupted, ctx.Err(), o.err)
+		case <-t.done:
+			if t.err != nil && t.ctx.Err() != nil {
+				return none, fmt.Errorf("%w: %w: %w", ErrInterrupted, t.ctx.Err(), t.err)
 			}
-			return o.value, o.err
-		case <-ctx.Done():
-			if len(done) == 0 {
-				return none, fmt.Errorf("%w: %w", ErrInterrupted, ctx.Err())
+			return t.value, t.err
+		case <-ended:
+			if len(t.done) == 0 {
+				return none, fmt.Errorf("%w: %w", ErrInterrupted, t.ctx.Err())
 			}
 		case <-tick.C:
-			if err := stop(ctx); err != nil && len(done) == 0 {
+			if ended = t.ctx.Done(); t.ctx.Err() != nil {
+				continue
+			}
+			if err := stop(&t.ctx); err != nil && len(t.done) == 0 {
 				return none, fmt.Errorf("%w: %w", ErrInterrupted, err)
 			}
+			tick.Reset(interval)
 		}
 	}
+}
+
+// A task is a function on a goroutine of its own, which can be left behind.
+type task[T any] struct {
+	ctx   lazyContext
+	done  chan struct{}
+	value T
+	err   error
+}
+
+func (t *task[T]) run(fn func(context.Context) (T, error)) {
+	growStack(0)
+	defer func() { t.done <- struct{}{} }()
+	t.err = errExited
+	t.err = Safely(func() (err error) {
+		t.value, err = fn(&t.ctx)
+		return err
+	})
 }
 
 var errExited = fmt.Errorf("%w: runtime.Goexit was called", ErrInterrupted)

@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
@@ -18,15 +19,15 @@ import (
 // be most of the cost of a call.
 type prejudged struct {
 	node        *node
-	types       typeSet // every value of these
-	strings     map[string]bool
-	least, most int64 // the integers between these
+	types       typeSet  // every value of these
+	strings     []string // sorted
+	least, most int64    // the integers between these
 }
 
 var typeSamples = []any{[]any{}, true, json.Number("1"), nil, json.Number("0.5"), map[string]any{}, ""}
 
-func (g *graph) prejudge(n *node) *prejudged {
-	p := &prejudged{node: n, least: 1}
+func (g *graph) prejudge(n *node) prejudged {
+	p := prejudged{node: n, least: 1}
 	accepts := func(v any) bool { return n.Validate(v) == nil }
 	switch k := g.sources[n.Location]; {
 	case onlyAbout(k, "anyOf"): // so one value speaks for its whole type
@@ -36,12 +37,12 @@ func (g *graph) prejudge(n *node) *prejudged {
 			}
 		}
 	case onlyAbout(k, "enum"):
-		p.strings = map[string]bool{}
 		for _, v := range n.Enum {
-			if s, ok := v.(string); ok {
-				p.strings[s] = accepts(s)
+			if s, ok := v.(string); ok && accepts(s) {
+				p.strings = append(p.strings, s)
 			}
 		}
+		slices.Sort(p.strings)
 	case onlyAbout(k, "minimum", "maximum"): // so two integers speak for those between
 		least, most := asInt64(n.Minimum, math.MinInt64), asInt64(n.Maximum, math.MaxInt64)
 		if accepts(least) && accepts(most) {
@@ -82,7 +83,10 @@ func (p *prejudged) accepted(v any) bool {
 		return err == nil && p.least <= i && i <= p.most
 	}
 	s, ok := v.(string)
-	return ok && p.strings[s]
+	if ok {
+		_, ok = slices.BinarySearch(p.strings, s)
+	}
+	return ok
 }
 
 // dispatchItems hands n's elements to the validator, stopping at a failure so
@@ -93,7 +97,7 @@ func (m *machine) dispatchItems(n *node) {
 	}
 	items := m.prejudge(n.Items2020)
 	n.Items2020 = nil
-	extend(n, func(ctx jsonschema.ValidationContext, v any) error {
+	extend(n, check(func(ctx jsonschema.ValidationContext, v any) error {
 		elements, _ := v.([]any)
 		for i, element := range elements {
 			if items.accepted(element) {
@@ -104,57 +108,70 @@ func (m *machine) dispatchItems(n *node) {
 			}
 		}
 		return nil
-	})
+	}))
 }
 
-// dispatchMembers hands the validator each member of n's object with the
+// memberRules hands the validator each member of an object with the
 // subschemas for its key, whose patterns may be ones that RE2 cannot run.
+type memberRules struct {
+	names       []string
+	properties  []prejudged // for each of names; without a node if it is only mentioned
+	patterns    []namePattern
+	unevaluated bool
+	spent       *time.Duration
+	others      prejudged
+}
+
 func (m *machine) dispatchMembers(n *node) {
 	if n.Properties == nil && n.PatternProperties == nil && n.AdditionalProperties == nil {
 		return
 	}
-	properties := make(map[string]*prejudged, len(n.Properties))
-	for name, sub := range n.Properties {
-		properties[name] = m.prejudge(sub)
+	r := &memberRules{names: m.names[n], patterns: m.namePatterns(n), unevaluated: m.unevaluated, spent: &m.spent}
+	r.properties = make([]prejudged, len(r.names))
+	for i, name := range r.names {
+		if sub := n.Properties[name]; sub != nil {
+			r.properties[i] = m.prejudge(sub)
+		}
 	}
-	var others *prejudged
 	switch additional := n.AdditionalProperties.(type) {
 	case *node:
-		others = m.prejudge(additional)
+		r.others = m.prejudge(additional)
 	case bool:
-		others = m.prejudge(&node{Always: &additional})
+		r.others = m.prejudge(&node{Always: &additional})
 	}
-	patterns := m.namePatterns(n)
-	m.stateful = m.stateful || slices.ContainsFunc(patterns, func(p namePattern) bool { return p.linear == nil })
+	m.stateful = m.stateful || slices.ContainsFunc(r.patterns, func(p namePattern) bool { return p.linear == nil })
 	n.Properties, n.PatternProperties, n.AdditionalProperties = nil, nil, nil
+	extend(n, r)
+}
 
-	extend(n, func(ctx jsonschema.ValidationContext, v any) error {
-		members, _ := v.(map[string]any)
-		var failures []error
-		for name, member := range members {
-			subs := matching(patterns, name, &m.spent)
-			own := properties[name]
-			if own == nil && subs == nil {
-				own = others
-			}
-			if m.unevaluated && (own != nil || subs != nil) {
-				ctx.EvaluatedProp(name)
-			}
-			judge := func(sub *node) {
-				// An empty path would mean the object itself.
-				if err := ctx.Validate(sub, "properties", member, cmp.Or(fragment(args.Escape(name)), "?")); err != nil {
-					failures = append(failures, err)
-				}
-			}
-			if own != nil && !own.accepted(member) {
-				judge(own.node)
-			}
-			for _, sub := range subs {
-				judge(sub)
+func (r *memberRules) Validate(ctx jsonschema.ValidationContext, v any) error {
+	members, _ := v.(map[string]any)
+	var failures []error
+	for name, member := range members {
+		var own *prejudged
+		subs := matching(r.patterns, name, r.spent)
+		if i, ok := slices.BinarySearch(r.names, name); ok && r.properties[i].node != nil {
+			own = &r.properties[i]
+		} else if subs == nil && r.others.node != nil {
+			own = &r.others
+		}
+		if r.unevaluated && (own != nil || subs != nil) {
+			ctx.EvaluatedProp(name)
+		}
+		judge := func(sub *node) {
+			// An empty path would mean the object itself.
+			if err := ctx.Validate(sub, "properties", member, cmp.Or(fragment(args.Escape(name)), "?")); err != nil {
+				failures = append(failures, err)
 			}
 		}
-		return together(ctx, failures...)
-	})
+		if own != nil && !own.accepted(member) {
+			judge(own.node)
+		}
+		for _, sub := range subs {
+			judge(sub)
+		}
+	}
+	return together(ctx, failures...)
 }
 
 // together makes one error of several, or nil of none.

@@ -22,9 +22,9 @@ const maxSchemaDepth = 4 * args.MaxDepth
 
 // Schema is a compiled schema. It is safe for concurrent use.
 type Schema struct {
+	shapes    shapes
+	validator validator
 	published json.RawMessage
-	validator *validator
-	shapes    *shapes
 }
 
 // Compile compiles the schema of a tool's arguments. Empty raw stands for a
@@ -46,7 +46,7 @@ func Compile(raw []byte) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Schema{published, v, shapes}, nil
+	return &Schema{*shapes, *v, published}, nil
 }
 
 // JSON returns the schema for a provider: the author's, compact and in the
@@ -126,7 +126,7 @@ func (s *Schema) Read(text string, o Options) (obj args.Object, repairs []string
 		return args.Object{}, nil, args.NotObject(v)
 	}
 	if fault = s.check(members); fault != nil {
-		m := mender{walk: walk{shapes: s.shapes}}
+		m := mender{walk: walk{shapes: &s.shapes}}
 		if members, fault = m.mend(s, members, fault); fault != nil {
 			return args.Object{}, nil, fault
 		}
@@ -136,7 +136,7 @@ func (s *Schema) Read(text string, o Options) (obj args.Object, repairs []string
 }
 
 func (s *Schema) check(members map[string]any) *args.Fault {
-	w := walk{shapes: s.shapes}
+	w := walk{shapes: &s.shapes}
 	if stray := w.strayKey(s.shapes.root, members); stray != nil {
 		return stray.fault()
 	}
@@ -155,7 +155,7 @@ func (s *Schema) At(pointer string) (Field, bool) {
 	if !args.ValidPointer(pointer) {
 		return Field{}, false
 	}
-	w := walk{shapes: s.shapes}
+	w := walk{shapes: &s.shapes}
 	sh, types := s.shapes.root, objectType
 	for pointer != "" {
 		var segment string

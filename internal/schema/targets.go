@@ -11,7 +11,7 @@ import (
 // Chosen returns all that the model chose at a pointer: its scalars, and the
 // keys that the schema does not declare, as in a map from address to role.
 func (s *Schema) Chosen(o args.Object, pointer string) []string {
-	w := walk{shapes: s.shapes}
+	w := walk{shapes: &s.shapes}
 	chosen := o.Leaves(pointer)
 	var visit func(sh *shape, v any, pointer string)
 	visit = func(sh *shape, v any, pointer string) {

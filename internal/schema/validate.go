@@ -30,6 +30,7 @@ func abandoned(r any) *args.Fault {
 // state, so a graph that needs some serves one call at a time.
 type validator struct {
 	shared *machine // nil if the graph needs state
+	root   *node    // of that one
 	idle   chan *machine
 	build  func() (*graph, error)
 }
@@ -37,7 +38,7 @@ type validator struct {
 func newValidator(g *graph, build func() (*graph, error)) *validator {
 	m := newMachine(g)
 	if !m.stateful {
-		return &validator{shared: m}
+		return &validator{shared: m, root: m.root}
 	}
 	v := &validator{idle: make(chan *machine, 2*runtime.GOMAXPROCS(0)), build: build}
 	v.idle <- m
@@ -46,7 +47,7 @@ func newValidator(g *graph, build func() (*graph, error)) *validator {
 
 func (v *validator) validate(value any) *args.Fault {
 	if v.shared != nil {
-		return v.shared.run(value)
+		return v.shared.explain(v.root.Validate(value))
 	}
 	var m *machine
 	select {
@@ -65,7 +66,7 @@ func (v *validator) validate(value any) *args.Fault {
 		default:
 		}
 	}()
-	return m.run(value)
+	return m.explain(m.root.Validate(value))
 }
 
 // machine is a graph whose costly keywords have been given bounded forms.
@@ -93,15 +94,15 @@ type check func(ctx jsonschema.ValidationContext, v any) error
 func (c check) Validate(ctx jsonschema.ValidationContext, v any) error { return c(ctx, v) }
 
 // extend adds c to the checks of n. They run as one, to keep their order.
-func extend(n *node, c check) {
+func extend(n *node, c jsonschema.ExtSchema) {
 	if earlier := n.Extensions[""]; earlier != nil {
 		later := c
-		c = func(ctx jsonschema.ValidationContext, v any) error {
+		c = check(func(ctx jsonschema.ValidationContext, v any) error {
 			if err := earlier.Validate(ctx, v); err != nil {
 				return err
 			}
-			return later(ctx, v)
-		}
+			return later.Validate(ctx, v)
+		})
 	}
 	n.Extensions = map[string]jsonschema.ExtSchema{"": c}
 }
@@ -117,7 +118,7 @@ func newMachine(g *graph) *machine {
 		}
 		if n.UniqueItems {
 			n.UniqueItems = false
-			extend(n, uniqueItems)
+			extend(n, check(uniqueItems))
 		}
 		m.backtrackValue(n)
 		m.dispatchItems(n)
@@ -126,8 +127,8 @@ func newMachine(g *graph) *machine {
 	return m
 }
 
-func (m *machine) run(value any) *args.Fault {
-	switch err := m.root.Validate(value).(type) { //nolint:errorlint // the validator wraps nothing
+func (m *machine) explain(err error) *args.Fault {
+	switch err := err.(type) { //nolint:errorlint // the validator wraps nothing
 	case nil:
 		return nil
 	case *jsonschema.ValidationError:
@@ -199,11 +200,11 @@ func (m *machine) backtrackValue(n *node) {
 	}
 	if p := m.pattern(n.Pattern); p.linear == nil {
 		n.Pattern, m.stateful = nil, true
-		extend(n, func(ctx jsonschema.ValidationContext, v any) error {
+		extend(n, check(func(ctx jsonschema.ValidationContext, v any) error {
 			if s, ok := v.(string); ok && !p.match(s, &m.spent) {
 				return ctx.Error("pattern", "no match")
 			}
 			return nil
-		})
+		}))
 	}
 }
