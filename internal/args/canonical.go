@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,16 @@ func Canonical(v any) string {
 	*buf = appendValue((*buf)[:0], v)
 	return string(*buf)
 }
+
+// Hash returns a hash of Canonical(v) that nobody outside the process can predict.
+func Hash(v any) uint64 {
+	buf := buffers.Get().(*[]byte)
+	defer buffers.Put(buf)
+	*buf = appendValue((*buf)[:0], v)
+	return maphash.Bytes(seed, *buf)
+}
+
+var seed = maphash.MakeSeed()
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 

@@ -3,6 +3,7 @@ package schema
 import (
 	"reflect"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
@@ -184,9 +185,11 @@ func (m *machine) countVisits(n *node) check {
 // nesting, so distinct items can all collide.
 func uniqueItems(ctx jsonschema.ValidationContext, v any) error {
 	elements, _ := v.([]any)
-	seen := make(map[string]struct{}, len(elements))
+	seen := make(map[uint64]struct{}, len(elements))
 	for i, element := range elements {
-		if seen[args.Canonical(element)] = struct{}{}; len(seen) == i {
+		before := len(seen)
+		seen[args.Hash(element)] = struct{}{}
+		if len(seen) == before && slices.ContainsFunc(elements[:i], func(e any) bool { return reflect.DeepEqual(e, element) }) {
 			return ctx.Error("uniqueItems", "repeated")
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -61,9 +60,14 @@ func BenchmarkRequest(b *testing.B) {
 		b.Run(fmt.Sprint(turns, "turns"), func(b *testing.B) { benchmarkRequest(b, longHistory(turns)) })
 	}
 	b.Run("large arguments", func(b *testing.B) {
-		arguments, err := json.Marshal(map[string]string{"text": strings.Repeat("\tif err != nil {\n\t\treturn fmt.Errorf(\"reading the file: %w\", err)\n\t}\n", 60)})
-		require.NoError(b, err)
-		benchmarkRequest(b, slices.Repeat(answered(asks(toolCall("a", "write_file", string(arguments)))), 200))
+		text := strings.Repeat("\tif err != nil {\n\t\treturn fmt.Errorf(\"reading the file: %w\", err)\n\t}\n", 60)
+		var history []openai.ChatCompletionMessage
+		for i := range 200 {
+			arguments, err := json.Marshal(map[string]string{"path": fmt.Sprint(i, ".go"), "text": text})
+			require.NoError(b, err)
+			history = append(history, answered(asks(toolCall("a", "write_file", string(arguments))))...)
+		}
+		benchmarkRequest(b, history)
 	})
 	b.Run("recorded", func(b *testing.B) {
 		var history []openai.ChatCompletionMessage

@@ -2,7 +2,9 @@ package wire
 
 import (
 	"errors"
+	"hash/maphash"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -165,10 +167,31 @@ func (r *rewriter) function() {
 		if name := r.unquote(tool); !ValidName(string(name)) {
 			tool = quote([]byte(replayName(string(name))))
 		}
-		if !isObject(r.unquote(arguments)) {
+		if !r.holdsObject(arguments) {
 			arguments = emptyArguments
 		}
 		r.put("name", tool)
 		r.put("arguments", arguments)
 	})
+}
+
+// A history is sent again with each turn. The hashes of long arguments that
+// were found good are kept, so that they are not parsed each time.
+var (
+	goodArguments [1 << 12]atomic.Uint64
+	seed          = maphash.MakeSeed()
+)
+
+// holdsObject reports whether the text of a JSON string is a JSON object.
+func (r *rewriter) holdsObject(arguments jsontext.Value) bool {
+	if len(arguments) < 256 {
+		return isObject(r.unquote(arguments))
+	}
+	hash := maphash.Bytes(seed, arguments)
+	slot := &goodArguments[hash%uint64(len(goodArguments))]
+	good := slot.Load() == hash || isObject(r.unquote(arguments))
+	if good {
+		slot.Store(hash)
+	}
+	return good
 }

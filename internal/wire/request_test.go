@@ -3,6 +3,7 @@ package wire_test
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	openai "github.com/sashabaranov/go-openai"
@@ -120,4 +121,18 @@ func FuzzRewrite(f *testing.F) {
 		require.NoError(t, json.Unmarshal(rewritten, &after))
 		require.Equal(t, []message{wire.Normalize(before.Messages[0])}, after.Messages)
 	})
+}
+
+func TestLongArgumentsAreJudgedAlikeEachTime(t *testing.T) {
+	long := `{\"text\":\"` + strings.Repeat("x", 1000) + `\"}`
+	request := func(arguments string) string {
+		return `{"messages":[{"tool_calls":[{"function":{"name":"f","arguments":"` + arguments + `"},"type":"function"}],"content":""}]}`
+	}
+	for range 2 {
+		for arguments, want := range map[string]string{long: long, long + "}": "{}", long[:len(long)-1]: "{}"} {
+			got, _, err := wire.Rewrite([]byte(request(arguments)), wire.OpenAI)
+			require.NoError(t, err)
+			assert.Equal(t, request(want), string(got))
+		}
+	}
 }
