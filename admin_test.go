@@ -207,6 +207,61 @@ func TestWaitReadyAndNotify(t *testing.T) {
 	})
 }
 
+func TestReadyWaitsForAllOfOneReply(t *testing.T) {
+	refund := func(id string) openai.ToolCall { return call("refund", `{"amount":500,"id":"`+id+`"}`) }
+	for name, c := range map[string]struct {
+		deferFirst, deferSecond bool
+		decide                  []int // of the first reply's two approvals, and the second's one
+		ready                   bool
+	}{
+		"paused, first decided":                 {decide: []int{0}},
+		"paused, last decided":                  {decide: []int{1}},
+		"paused, both decided":                  {decide: []int{1, 0}, ready: true},
+		"deferred, half of one reply":           {deferFirst: true, deferSecond: true, decide: []int{1}},
+		"deferred, the earlier reply":           {deferFirst: true, deferSecond: true, decide: []int{0, 1}, ready: true},
+		"deferred, the later reply":             {deferFirst: true, deferSecond: true, decide: []int{2}, ready: true},
+		"deferred and decided, behind a pause":  {deferFirst: true, decide: []int{0, 1}},
+		"a decided pause, after deferred calls": {deferFirst: true, decide: []int{2}, ready: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t).open()
+			approvals := s.pause(refund("A"), refund("B"))
+			if c.deferFirst {
+				s.fine(s.postpone())
+				approvals = append(approvals, s.pause(refund("C"))...)
+			}
+			if c.deferSecond {
+				s.fine(s.postpone())
+			}
+			for _, i := range c.decide {
+				s.approve(approvals[i])
+			}
+			assert.Equal(t, c.ready, len(must(s.Admin.Ready(t.Context()))) == 1)
+			_, err := s.resume()
+			assert.Equal(t, c.ready, err == nil, err)
+		})
+	}
+}
+
+func TestReadyReadsWaitingSessionsTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t).open()
+		const sessions = 40
+		for n := range sessions {
+			chat := s.another(clerk)
+			if s.paused(chat.Propose(largeRefund)); n%2 == 0 {
+				s.fine(chat.Gate.Defer(t.Context(), chat.Session))
+			}
+		}
+		s.store.gets.Store(0)
+		assert.Empty(t, must(s.Admin.Ready(t.Context())))
+		assert.Less(t, s.store.gets.Load(), int32(5))
+
+		time.Sleep(24*time.Hour + time.Second)
+		assert.Len(t, must(s.Admin.Ready(t.Context())), sessions, "their approvals have expired")
+	})
+}
+
 func TestHaltScopes(t *testing.T) {
 	s := newShop(t).open()
 	assert.ErrorContains(t, s.Admin.Halt(t.Context(), toolgate.Halt{Tool: "get_*"}), "would halt nothing")

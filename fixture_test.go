@@ -223,6 +223,7 @@ type faultyStore struct {
 	store.Store
 	down atomic.Bool
 	fuse atomic.Int32
+	gets atomic.Int32
 }
 
 // failAt brings the store up, until its nth moment from now if n is positive.
@@ -233,7 +234,7 @@ func (f *faultyStore) failAt(n int) {
 }
 
 func (f *faultyStore) Get(ctx context.Context, keys ...string) ([]store.Record, error) {
-	if f.down.Load() {
+	if f.gets.Add(1); f.down.Load() {
 		return nil, errDown
 	}
 	return f.Store.Get(ctx, keys...)

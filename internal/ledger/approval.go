@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/code"
+	"github.com/toolgate/toolgate/store"
 )
 
 // The statuses of an Approval. The root package documents them.
@@ -66,6 +67,15 @@ func (x *tx) approval(tenant, id string) (a Approval) {
 	x.load(approvalKey(tenant, id), &a)
 	a.age(x.now)
 	return a
+}
+
+// decodeApproval is approval for a record that has been read already.
+func decodeApproval(r store.Record, now time.Time) (a Approval, err error) {
+	if r.Version != store.Absent {
+		err = decode(r, &a)
+	}
+	a.age(now)
+	return a, err
 }
 
 // age expires an approval that has run out. No write is needed for that.

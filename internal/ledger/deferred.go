@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/sashabaranov/go-openai"
@@ -68,6 +69,11 @@ func (t *Turn) saveDeferred(calls []Call) {
 		return
 	}
 	t.save(t.keys.deferred(), calls)
+	waits := map[int]string{}
+	for _, c := range calls {
+		waits[c.Group] = cmp.Or(c.Approval, waits[c.Group])
+	}
+	t.enlist("", slices.Sorted(maps.Values(waits))...)
 }
 
 // splitDeferred returns the deferred calls that can go on, and those that

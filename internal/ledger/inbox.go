@@ -79,13 +79,11 @@ func (l *Ledger) Approvals(ctx context.Context, q Query) (page []Approval, next 
 			return nil, "", err
 		}
 		for _, e := range entries {
-			var a Approval
-			if e.record.Version != store.Absent {
-				if err := decode(e.record, &a); err != nil {
-					return nil, "", err
-				}
+			a, err := decodeApproval(e.record, now)
+			if err != nil {
+				return nil, "", err
 			}
-			if a.age(now); q.matches(&a) {
+			if q.matches(&a) {
 				if len(page) == limit {
 					return page, q.After, nil
 				}
@@ -145,9 +143,6 @@ func (l *Ledger) merge(ctx context.Context, prefixes []string, after string, siz
 
 // resolve replaces index records, which hold IDs, with the approvals themselves.
 func (l *Ledger) resolve(ctx context.Context, tenant string, entries []entry) ([]entry, error) {
-	if len(entries) == 0 {
-		return nil, nil
-	}
 	keys := make([]string, len(entries))
 	for i, e := range entries {
 		keys[i] = approvalKey(tenant, string(e.record.Value))

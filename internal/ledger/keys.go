@@ -15,7 +15,7 @@ import (
 //	halts                          rewritten with each change to halt/
 //	halt/<scope>                   a Halt in force
 //	h/<session>                    head
-//	w/<session>                    a Session that may have an open turn or deferred calls
+//	w/<session>                    a listing: it may have an open turn or deferred calls
 //	r/<session>                    who is continuing its Run, or that somebody should
 //	s/<session>/c/<signature>      memo: what is known of identical calls
 //	s/<session>/t/<turn>           a stored turn, as it was first written

@@ -43,6 +43,7 @@ func (t *Turn) Foresee(ctx context.Context, from int) error {
 func (t *Turn) Ask(ctx context.Context, from int, pause bool, describe func(int, *Approval)) (raised []Approval, err error) {
 	err = t.advance(ctx, func() {
 		raised = nil
+		last := t.Calls[from].Approval
 		for i := from; i < len(t.Calls) && (pause || i == from); i++ {
 			c := &t.Calls[i]
 			if c.Asks == nil || c.Approval != "" && t.approval(t.session.Tenant, c.Approval).Status == Pending {
@@ -60,13 +61,13 @@ func (t *Turn) Ask(ctx context.Context, from int, pause bool, describe func(int,
 				break
 			}
 			c.Approval, c.Asked = a.ID, c.Asked+1
-			raised = append(raised, a)
+			raised, last = append(raised, a), a.ID
 		}
 		t.take()
 		t.deadline = 0
 		if pause {
 			t.head.Paused = true
-			t.enlist(true)
+			t.enlist(t.key, last)
 			t.saveRun()
 		}
 	})

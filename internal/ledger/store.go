@@ -19,6 +19,9 @@ func guard(fn func() error) error {
 }
 
 func (g guarded) Get(ctx context.Context, keys ...string) (rows []store.Record, err error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
 	err = guard(func() error {
 		rows, err = g.inner.Get(ctx, keys...)
 		return err

@@ -26,7 +26,9 @@ func (t *Turn) persist(exists bool) {
 	t.step, t.tried, h.Open, h.Deadline = h.Step, h.Step, t.key, t.deadline
 	if !exists {
 		t.save(t.keys.turn(t.key), record{t.Name, t.Message, t.Calls})
-		t.enlist(false)
+		if !h.Listed {
+			t.enlist("")
+		}
 		if h.Run != "" && h.Run != t.key { // a pause has saved it already
 			t.saveRun()
 		}
@@ -102,20 +104,4 @@ func (t *Turn) loadTurn() {
 		started: true, stored: true, adopted: true, closed: t.head.Open != t.key, step: t.head.Step,
 	}
 	t.limit = nil
-}
-
-// enlist puts the session where sweeps look for open turns. It stays there
-// until the model is done, which spares each further change two writes.
-func (t *Turn) enlist(afresh bool) {
-	if afresh || !t.head.Listed {
-		t.head.Listed = true
-		t.save(t.keys.waiting(), t.session)
-	}
-}
-
-func (t *Turn) delist() {
-	if h := &t.head; h.Listed && h.Open == "" && h.Deferred == 0 {
-		h.Listed = false
-		t.delete(t.keys.waiting())
-	}
 }

@@ -49,25 +49,29 @@ func BenchmarkDurableWrite(b *testing.B) {
 	})
 }
 
+// paused returns an Admin on s, after pausing some sessions with ten approvals each.
+func paused(b *testing.B, s store.Store, sessions int) *toolgate.Admin {
+	gate := newGate(toolgate.Config{Store: s}, tool("ask", toolgate.Write, nil))
+	var arguments []string
+	for n := range 10 {
+		arguments = append(arguments, fmt.Sprintf(`{"n":%d}`, n))
+	}
+	for n := range sessions {
+		session := toolgate.Session{ID: strconv.Itoa(n), Subject: subject}
+		session.Subject.User = "user-" + session.ID
+		versus.Check(gate.Begin(ctx, session, nil))
+		if _, err := gate.Execute(ctx, session, reply(n, "ask", arguments...)); !errors.Is(err, toolgate.ErrPaused) {
+			b.Fatal(err)
+		}
+	}
+	return versus.Must(toolgate.NewAdmin(toolgate.AdminConfig{Store: s, Audit: noAudit}))
+}
+
 // The first page of an inbox, among 100,000 pending approvals and among 1,000.
 func BenchmarkInbox(b *testing.B) {
 	everyStore(b, func(b *testing.B, open func() store.Store) {
 		side := func(approvals int) versus.Side {
-			s := open()
-			gate := newGate(toolgate.Config{Store: s}, tool("ask", toolgate.Write, nil))
-			var arguments []string
-			for n := range 10 {
-				arguments = append(arguments, fmt.Sprintf(`{"n":%d}`, n))
-			}
-			for n := range approvals / len(arguments) {
-				session := toolgate.Session{ID: strconv.Itoa(n), Subject: subject}
-				session.Subject.User = "user-" + session.ID
-				versus.Check(gate.Begin(ctx, session, nil))
-				if _, err := gate.Execute(ctx, session, reply(n, "ask", arguments...)); !errors.Is(err, toolgate.ErrPaused) {
-					b.Fatal(err)
-				}
-			}
-			admin := versus.Must(toolgate.NewAdmin(toolgate.AdminConfig{Store: s, Audit: noAudit}))
+			admin := paused(b, open(), approvals/10)
 			inbox := toolgate.Query{Status: toolgate.StatusPending, Viewer: toolgate.Approver{ID: "a", Tenant: "shop", Roles: []string{"approver"}}}
 			return versus.Repeat(strconv.Itoa(approvals), 5, func(int) {
 				if page, _, err := admin.Approvals(ctx, inbox); len(page) != 50 {
@@ -76,5 +80,17 @@ func BenchmarkInbox(b *testing.B) {
 			})
 		}
 		versus.Run(b, side(100_000), side(1000))
+	})
+}
+
+// One poll for sessions to resume, while 1,000 wait for people.
+func BenchmarkReady(b *testing.B) {
+	everyStore(b, func(b *testing.B, open func() store.Store) {
+		admin := paused(b, open(), 1000)
+		for b.Loop() {
+			if ready, err := admin.Ready(ctx); len(ready) > 0 || err != nil {
+				b.Fatal(len(ready), err)
+			}
+		}
 	})
 }

@@ -3,8 +3,6 @@ package ledger
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -12,85 +10,6 @@ import (
 
 	"github.com/toolgate/toolgate/store"
 )
-
-// eachWaiting reaps the dead among the sessions that have an open turn or
-// deferred calls, and calls fn, if there is one, with each and its head.
-func (l *Ledger) eachWaiting(ctx context.Context, fn func(*Turn) error) error {
-	return l.pages(ctx, waitingPrefix, func(page []store.Record) error {
-		if len(page) == 0 {
-			return nil
-		}
-		keys := make([]string, len(page))
-		for i, r := range page {
-			keys[i] = sessionKeys(strings.TrimPrefix(r.Key, waitingPrefix)).head()
-		}
-		heads, err := l.Store.Get(ctx, keys...)
-		if err != nil {
-			return err
-		}
-		for i, r := range page {
-			var h head
-			if err := h.decode(heads[i].Value); err != nil {
-				return err
-			}
-			if !h.lapsed(time.Now()) && (fn == nil || h.Deadline != 0 || h.Open == "" && h.Deferred == 0) {
-				continue
-			}
-			var s Session
-			if err := decode(r, &s); err != nil {
-				return err
-			}
-			t := l.NewTurn(s)
-			if err = t.attach(ctx); err == nil && fn != nil {
-				err = fn(t)
-			}
-			if err != nil && !errors.Is(err, ErrBusy) && !Misused(err) {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// Ready returns the sessions that could move on: those with a turn or
-// deferred calls that wait for nobody, and those with an unfinished Run.
-func (l *Ledger) Ready(ctx context.Context) ([]Session, error) {
-	runs, err := l.unfinishedRuns(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ready := map[string]Session{}
-	for _, s := range runs {
-		ready[s.ID] = s
-	}
-	err = l.eachWaiting(ctx, func(t *Turn) error {
-		ok, err := t.ready(ctx)
-		if ok {
-			ready[t.session.ID] = t.session
-		}
-		return err
-	})
-	return slices.SortedFunc(maps.Values(ready), func(a, b Session) int { return strings.Compare(a.ID, b.ID) }), err
-}
-
-func (t *Turn) ready(ctx context.Context) (bool, error) {
-	if t.key = t.head.Open; t.key == "" {
-		calls, _ := t.splitDeferred()
-		return len(calls) > 0 && !t.stopped(calls), t.err
-	}
-	if err := t.reload(ctx); err != nil || t.closed {
-		return false, err
-	}
-	pending, err := t.Pending(ctx)
-	return err == nil && len(pending) == 0 && !t.stopped(t.Calls), err
-}
-
-// stopped reports whether a halt covers the session or an unanswered call.
-// To resume it then would only spend its approvals.
-func (t *Turn) stopped(calls []Call) bool {
-	return t.halted(t.session, "") != nil ||
-		slices.ContainsFunc(calls, func(c Call) bool { return c.Code == "" && t.halted(t.session, c.Tool) != nil })
-}
 
 // Prune deletes the sessions that have been idle for the retention time, and
 // quota totals that no longer count. It keeps a session that has an unsettled
