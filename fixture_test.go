@@ -223,7 +223,8 @@ type faultyStore struct {
 	store.Store
 	down atomic.Bool
 	fuse atomic.Int32
-	gets atomic.Int32
+
+	gets, commits atomic.Int32
 }
 
 // failAt brings the store up, until its nth moment from now if n is positive.
@@ -241,7 +242,7 @@ func (f *faultyStore) Get(ctx context.Context, keys ...string) ([]store.Record, 
 }
 
 func (f *faultyStore) Commit(ctx context.Context, ops ...store.Op) (store.Version, error) {
-	if f.down.Load() {
+	if f.commits.Add(1); f.down.Load() {
 		return store.Absent, errDown
 	}
 	left := f.fuse.Add(-2) + 2

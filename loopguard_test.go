@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -159,4 +160,14 @@ func TestReplaysOfOneResponseEnd(t *testing.T) {
 	assert.ErrorIs(t, err, toolgate.ErrBudgetExceeded)
 	assert.Equal(t, []code{"ok"}, gatetest.Codes(turn))
 	assert.Len(t, s.ran(), 1)
+}
+
+func TestCallsPastTheBudgetAreRefusedTogether(t *testing.T) {
+	s := newShop(t)
+	s.config.Limits.Calls = 1
+	s.open()
+	turn, err := s.Propose(slices.Repeat([]openai.ToolCall{smallRefund}, 1000)...)
+	require.ErrorIs(t, err, toolgate.ErrBudgetExceeded)
+	assert.Equal(t, append([]code{"ok"}, slices.Repeat([]code{"budget_exceeded"}, 999)...), gatetest.Codes(turn))
+	assert.Less(t, s.store.commits.Load(), int32(30))
 }

@@ -17,20 +17,31 @@ const (
 )
 
 // Next returns the bounds of the calls to take next: one that may change
-// something, or a run of reads. A read that repeats one before it starts a
-// new run, so that the loop guard sees the first one's result.
+// something, a run of reads, or a run of calls that are past the budget. A read
+// that repeats one before it starts a new run, so that the loop guard sees the
+// first one's result.
 func (t *Turn) Next() (from, to int) {
 	for from = t.next; from < len(t.Calls) && t.Calls[from].Code != ""; {
 		from++
 	}
-	alone := func(c *Call) bool { return c.Changes || c.Approval != "" }
-	for to = from; to < len(t.Calls) && to-from < maxBatch; to++ {
-		c := &t.Calls[to]
-		if to > from && (c.Code != "" || alone(c) || alone(&t.Calls[from]) || repeats(t.Calls[from:to], c)) {
-			break
-		}
+	to = min(from+1, len(t.Calls))
+	for to < len(t.Calls) && to-from < maxBatch && joins(t.Calls[from:to], &t.Calls[to]) {
+		to++
 	}
 	return from, to
+}
+
+// joins reports whether c can be taken together with the calls before it.
+func joins(batch []Call, c *Call) bool {
+	alone := func(c *Call) bool { return c.Changes || c.Approval != "" }
+	switch first := &batch[0]; {
+	case c.Code != "":
+		return false
+	case first.Refusal.Stop != nil:
+		return c.Refusal.Stop != nil
+	default:
+		return !alone(first) && !alone(c) && !repeats(batch, c)
+	}
 }
 
 func repeats(earlier []Call, c *Call) bool {
