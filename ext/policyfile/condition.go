@@ -89,6 +89,8 @@ func (c *compiler) parse(text string) *condition {
 		suggestion := `a condition reads like: args.amount <= 100 && (args.currency == "EUR" || !external)`
 		if strings.Contains(message, "int literal") {
 			suggestion = `end a number this large with ".0"`
+		} else if strings.Contains(message, "escape") {
+			suggestion = rawString
 		}
 		cond.faults = []fault{{int(offset), "invalid condition: " + message, suggestion}}
 		return cond

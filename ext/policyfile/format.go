@@ -124,7 +124,7 @@ func sum(n yamlfile.Node, covered []*tool) string {
 	if pointer == "" {
 		return ""
 	}
-	if !args.ValidPointer(pointer) || slices.Contains(strings.Split(pointer, "/"), args.Wildcard) {
+	if !args.ValidPointer(pointer) {
 		n.Fault(fmt.Sprintf(`"sum" cannot be %q`, n.Text()), "name one argument, such as args.amount")
 		return ""
 	}

@@ -128,6 +128,7 @@ func TestRefusedFiles(t *testing.T) {
 		{rule("tools: refund, decision: allow, stages: []"), `this list is empty`},
 		{rule("tools: refund, decision: allow, stages: [{count: 2}]"), `nobody can complete this stage`},
 		{rule("tools: refund, decision: allow, stages: [{roles: a, count: 0}]"), `"count" cannot be "0"`},
+		{head + "rules:\n- name: r\n  tools: refund\n  decision: allow\n  stages:\n  - roles: finance, legal", `:8:12: "roles" would be one item, commas and all: write [finance, legal]`},
 		{rule("tools: refund, decision: deny") + "- {name: r, tools: refund, decision: deny}", `:5:10: the name "r" is taken on line 4`},
 		{quota("max: '1,000', window: 1h"), `"max" cannot be "1,000"`},
 		{quota("max: -1, window: 1h"), `"max" cannot be "-1"`},
@@ -145,6 +146,12 @@ func TestRefusedFiles(t *testing.T) {
 			assert.ErrorContains(t, err, c.want, c.text)
 		}
 	}
+}
+
+func TestQuotaSumsOverAnArray(t *testing.T) {
+	c, err := policyfile.Parse("p.yaml", []byte("version: 1\ngrants: {}\nquotas: [{name: q, tools: place_order, sum: /items/*/price, max: 1, window: 1h}]"), registry)
+	require.NoError(t, err)
+	assert.Equal(t, "/items/*/price", c.Quotas[0].Sum)
 }
 
 func TestEveryFaultAtOnce(t *testing.T) {

@@ -106,13 +106,26 @@ func mismatch(operands ...ref.Val) ref.Val {
 
 func ordering(holds func(types.Int) bool) func(x, y ref.Val) ref.Val {
 	return func(x, y ref.Val) ref.Val {
-		if comparer, ok := x.(traits.Comparer); ok {
-			if c, ok := comparer.Compare(y).(types.Int); ok {
-				return types.Bool(holds(c))
+		c, ok := compare(x, y)
+		if !ok {
+			return mismatch(x, y)
+		}
+		// Amounts often come as strings, and as text "1000" is less than "500".
+		if _, isText := x.(types.String); isText {
+			m, n := toNumber(x), toNumber(y)
+			if d, ok := compare(m, n); (!ok || d != c) && (!types.IsError(m) || !types.IsError(n)) {
+				return types.NewErr("%.40q and %.40q have no order that holds for both text and numbers: read amounts with number()", x, y)
 			}
 		}
-		return mismatch(x, y)
+		return types.Bool(holds(c))
 	}
+}
+
+func compare(x, y ref.Val) (c types.Int, ok bool) {
+	if comparer, can := x.(traits.Comparer); can {
+		c, ok = comparer.Compare(y).(types.Int)
+	}
+	return c, ok
 }
 
 func sameType(x, y ref.Val) bool { return x.Type().TypeName() == y.Type().TypeName() }

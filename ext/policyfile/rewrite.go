@@ -72,11 +72,7 @@ func (x *expression) normalise(e ast.Expr) {
 			x.fault(e, fmt.Sprintf("the loop variable hides %q", name), "give it another name")
 		}
 	case e.Kind() == ast.MapKind:
-		for _, entry := range e.AsMap().Entries() {
-			if _, ok := literalText(entry.AsMapEntry().Key()); !ok {
-				x.fault(entry.AsMapEntry().Key(), "a map's key must be a string in quotes", "")
-			}
-		}
+		x.keys(e.AsMap())
 	case isCall(e, operators.Index):
 		operands := e.AsCall().Args()
 		if name, ok := literalText(operands[1]); ok {
@@ -90,16 +86,47 @@ func (x *expression) normalise(e ast.Expr) {
 			}
 		}
 	case isCall(e, "matches") && len(e.AsCall().Args()) > 0:
-		operand := e.AsCall().Args()[len(e.AsCall().Args())-1]
-		if pattern, ok := literalText(operand); !ok {
-			x.fault(operand, "a pattern must be a string in quotes", "")
-		} else if _, err := regexp.Compile(pattern); err != nil {
-			x.fault(operand, err.Error(), "patterns are in RE2 syntax")
-		}
+		x.pattern(e.AsCall().Args()[len(e.AsCall().Args())-1])
 	case isCall(e, fnNumber):
 		if v, ok := constant(e).(*types.Err); ok {
 			x.fault(e, v.Error(), "")
 		}
+	}
+}
+
+func (x *expression) keys(m ast.MapExpr) {
+	seen := map[string]bool{}
+	for _, entry := range m.Entries() {
+		key := entry.AsMapEntry().Key()
+		name, ok := literalText(key)
+		if !ok {
+			x.fault(key, "a map's key must be a string in quotes", "")
+		} else if seen[name] {
+			x.fault(key, fmt.Sprintf("duplicate key %q", name), "keep one")
+		}
+		seen[name] = true
+	}
+}
+
+const rawString = `put an r before the quote, as in r"\bword\b"`
+
+// stolenEscape finds an escape that CEL's strings and RE2 both have, with different meanings.
+var stolenEscape = regexp.MustCompile(`(?s)^["'](?:[^\\]|\\.)*?(\\[b?])`)
+
+func (x *expression) pattern(e ast.Expr) {
+	pattern, ok := literalText(e)
+	if !ok {
+		x.fault(e, "a pattern must be a string in quotes", "")
+		return
+	}
+	at, _ := x.SourceInfo().GetOffsetRange(e.ID())
+	typed := string(x.runes[at.Start:at.Stop])
+	if found := stolenEscape.FindStringSubmatch(typed); found != nil {
+		x.fault(e, fmt.Sprintf("CEL would take %s for its own escape, and change the pattern", found[1]), rawString)
+	} else if strings.Contains(typed, "\b") {
+		x.fault(e, `the pattern has a backspace, which is what \b means in YAML's double quotes`, `write the condition after ">"`)
+	} else if _, err := regexp.Compile(pattern); err != nil {
+		x.fault(e, err.Error(), "patterns are in RE2 syntax")
 	}
 }
 
@@ -190,7 +217,9 @@ func (x *expression) lower(e ast.Expr) {
 	case e.Kind() == ast.SelectKind:
 		operand, name := e.AsSelect().Operand(), e.AsSelect().FieldName()
 		member := factory.NewCall(x.id(), fnGet, operand, factory.NewLiteral(x.id(), types.String(name)))
-		if path := operand.AsIdent(); strings.HasPrefix(path, "args/") || slices.Contains([]string{"args", "attrs", "subject", "subject/attrs"}, path) {
+		path := operand.AsIdent()
+		isPath := strings.HasPrefix(path, "args/") || slices.Contains([]string{"args", "attrs", "subject", "subject/attrs"}, path)
+		if isPath && name != args.Wildcard { // which in a path would stand for every key
 			member = factory.NewIdent(x.id(), path+"/"+args.Escape(name))
 		}
 		if e.AsSelect().IsTestOnly() {

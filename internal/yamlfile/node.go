@@ -123,6 +123,10 @@ func (n Node) Fields(required []string, optional ...string) map[string]Node {
 // List returns the items of a list. A single word stands for a list of one.
 func (n Node) List() (items []Node) {
 	if n.IsText() {
+		// A directory's name for one group has commas too: cn=finance,ou=groups.
+		if text := n.node.Value; n.node.Style == 0 && strings.Contains(text, ",") && !strings.Contains(text, "=") {
+			n.Fault(n.what+" would be one item, commas and all", "write ["+text+"], or quote it")
+		}
 		return []Node{n}
 	}
 	if n.is(yaml.SequenceNode, "a list") {

@@ -69,6 +69,14 @@ func TestRefused(t *testing.T) {
 	}
 }
 
+func TestOneItemStandsForAList(t *testing.T) {
+	for _, item := range []string{"team lead", "'a, b'", "cn=finance,ou=groups"} {
+		f, n := value("a: " + item)
+		assert.Len(t, n.List(), 1)
+		assert.NoError(t, f.Err())
+	}
+}
+
 func TestDuration(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"90s": 90 * time.Second, "1h30m": 90 * time.Minute, "7d": 168 * time.Hour,
