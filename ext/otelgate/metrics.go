@@ -65,7 +65,7 @@ func (m metrics) record(ctx context.Context, e toolgate.Event, ran, audited bool
 	case !audited && e.Code == "": // so what it announced does not happen
 	case e.Kind == toolgate.EventDecision && e.Decision != "":
 		m.decisions.Add(ctx, 1, with(tool, keyDecision.String(e.Decision), keyRule.String(e.Rule)))
-	case e.Kind == toolgate.EventAdmin:
+	case e.Kind == toolgate.EventAdmin && e.Code == "": // with a Code, it is told again as failed
 		m.actions.Add(ctx, 1, with(keyAction.String(e.Action)))
 		if (e.Action == "approve" || e.Action == "reject") && e.Status != toolgate.StatusPending {
 			m.wait.Record(ctx, e.Duration.Seconds(), with(tool, keyRule.String(e.Rule), keyStatus.String(string(e.Status))))

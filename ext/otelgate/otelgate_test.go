@@ -219,6 +219,17 @@ func TestApprovalWait(t *testing.T) {
 	}
 }
 
+func TestAVoteThatFailsIsNotCountedAgain(t *testing.T) {
+	r := &rig{T: t, ctx: t.Context(), reader: sdkmetric.NewManualReader()}
+	c := otelgate.Admin(toolgate.AdminConfig{Audit: toolgate.SlogAuditor(slog.New(slog.DiscardHandler))},
+		otelgate.Config{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader))})
+	e := toolgate.Event{Kind: toolgate.EventAdmin, Action: "approve", Status: toolgate.StatusPending, Duration: time.Minute}
+	require.NoError(t, c.Audit.Audit(r.ctx, e))
+	e.Status, e.Code = "", toolgate.CodeCancelled
+	require.NoError(t, c.Audit.Audit(r.ctx, e))
+	assert.Equal(t, map[string]float64{"toolgate.admin.actions approve": 1}, r.metrics())
+}
+
 func TestAuditorKeepsItsSay(t *testing.T) {
 	errDisk := errors.New("disk full")
 	for _, kind := range []toolgate.EventKind{toolgate.EventDecision, toolgate.EventOutcome} {
