@@ -15,7 +15,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/args"
-	"github.com/toolgate/toolgate/internal/yamlfile"
+	"github.com/toolgate/toolgate/internal/suggest"
 )
 
 func (a *app) approvalsCommand() *cobra.Command {
@@ -37,7 +37,7 @@ func (a *app) listCommand() *cobra.Command {
   toolgate approvals list --store gate.db --tenant acme --status all --tool refund --json`,
 		PreRunE: func(*cobra.Command, []string) error {
 			if status = strings.ToLower(status); !slices.Contains(statuses, status) {
-				return fmt.Errorf("unknown status %q: %s", status, yamlfile.Suggest(status, statuses))
+				return fmt.Errorf("unknown status %q: %s", status, suggest.Fix(status, statuses))
 			}
 			if limit < 1 {
 				return fmt.Errorf("--limit is %d: give 1 or more", limit)

@@ -16,7 +16,7 @@ import (
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/trial"
 	"github.com/toolgate/toolgate/internal/args"
 	"github.com/toolgate/toolgate/internal/catalog"
-	"github.com/toolgate/toolgate/internal/yamlfile"
+	"github.com/toolgate/toolgate/internal/suggest"
 )
 
 const envCatalog = "TOOLGATE_CATALOG"
@@ -100,11 +100,11 @@ func checkRoles(given []string, grants toolgate.Grants) ([]string, error) {
 	case len(given) == 0 && len(known) <= 1:
 		return known, nil
 	case len(given) == 0:
-		return nil, failf(exitUsage, "say whose calls these are with --role: %s", yamlfile.Suggest("", known))
+		return nil, failf(exitUsage, "say whose calls these are with --role: %s", suggest.Fix("", known))
 	}
 	for _, role := range given {
 		if !slices.Contains(known, role) {
-			return nil, failf(exitUsage, "the policy has no role %q: %s", role, yamlfile.Suggest(role, known))
+			return nil, failf(exitUsage, "the policy has no role %q: %s", role, suggest.Fix(role, known))
 		}
 	}
 	return given, nil

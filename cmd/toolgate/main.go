@@ -20,8 +20,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/suggest"
 	"github.com/toolgate/toolgate/internal/visible"
-	"github.com/toolgate/toolgate/internal/yamlfile"
 )
 
 // The exit codes.
@@ -184,7 +184,7 @@ func noArguments(cmd *cobra.Command, args []string) error {
 	case len(names) == 0:
 		return fmt.Errorf("unexpected argument %q", args[0])
 	}
-	return fmt.Errorf("unknown command %q: %s", args[0], yamlfile.Suggest(args[0], names))
+	return fmt.Errorf("unknown command %q: %s", args[0], suggest.Fix(args[0], names))
 }
 
 // takes checks the number of a command's arguments. A negative most is no bound.

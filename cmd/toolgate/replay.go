@@ -14,7 +14,7 @@ import (
 	"github.com/toolgate/toolgate/cmd/toolgate/internal/replay"
 	"github.com/toolgate/toolgate/ext/policyfile"
 	"github.com/toolgate/toolgate/internal/glob"
-	"github.com/toolgate/toolgate/internal/yamlfile"
+	"github.com/toolgate/toolgate/internal/suggest"
 )
 
 // A replayRun is the replay command, as its flags describe it.
@@ -68,7 +68,7 @@ func (r *replayRun) checkFlags() error {
 	limits := r.config.Session.Limits
 	switch r.show = strings.ToLower(r.show); {
 	case !slices.Contains(showLevels, r.show):
-		return fmt.Errorf("--show cannot be %q: %s", r.show, yamlfile.Suggest(r.show, showLevels))
+		return fmt.Errorf("--show cannot be %q: %s", r.show, suggest.Fix(r.show, showLevels))
 	case min(limits.Turns, limits.Calls, limits.Tokens) < 0:
 		return errors.New("a limit is negative")
 	case len(r.config.Reads) > 0 && r.catalog.path() != "":

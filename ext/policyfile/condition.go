@@ -17,6 +17,7 @@ import (
 	"cel.dev/cel-go/parser"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/suggest"
 	"github.com/toolgate/toolgate/internal/yamlfile"
 )
 
@@ -169,7 +170,7 @@ func explain(e ast.Expr, complaint string, checked *ast.AST, t *tool) (message, 
 		if pointer, ok := strings.CutPrefix(object.TypeName(), "args"); ok {
 			return t.unknownArgument(pointer, name)
 		} else if object.TypeName() == "subject" {
-			return fmt.Sprintf("the subject has no %q", name), yamlfile.Suggest(name, slices.Sorted(maps.Keys(subjectFields)))
+			return fmt.Sprintf("the subject has no %q", name), suggest.Fix(name, slices.Sorted(maps.Keys(subjectFields)))
 		}
 	case kind == ast.CallKind:
 		call := e.AsCall()
@@ -177,7 +178,7 @@ func explain(e ast.Expr, complaint string, checked *ast.AST, t *tool) (message, 
 		if symbol, ok := operators.FindReverse(name); ok {
 			name = symbol
 		} else if !slices.Contains(functionNames, name) {
-			return fmt.Sprintf("unknown function %q", name), yamlfile.Suggest(name, functionNames)
+			return fmt.Sprintf("unknown function %q", name), suggest.Fix(name, functionNames)
 		}
 		operands := call.Args()
 		if call.IsMemberFunction() {
@@ -202,5 +203,5 @@ func unknownName(name string, t *tool) (message, suggestion string) {
 	if root, _ := t.at(""); slices.Contains(root.Properties, name) {
 		return message, fmt.Sprintf("did you mean args.%s?", name)
 	}
-	return message, yamlfile.Suggest(name, slices.Concat(slices.Sorted(maps.Keys(variables)), []string{"true", "false"}))
+	return message, suggest.Fix(name, slices.Concat(slices.Sorted(maps.Keys(variables)), []string{"true", "false"}))
 }

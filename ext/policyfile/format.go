@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/args"
+	"github.com/toolgate/toolgate/internal/suggest"
 	"github.com/toolgate/toolgate/internal/yamlfile"
 )
 
@@ -75,7 +76,7 @@ func (r *reader) rule(n yamlfile.Node) toolgate.Rule {
 		role := item.Text()
 		if _, ok := slices.BinarySearch(r.roles, role); !ok && role != "" {
 			item.Fault(fmt.Sprintf(`role %q is not under "grants", where one without tools is written "%s: []"`, role, role),
-				yamlfile.Suggest(role, r.roles))
+				suggest.Fix(role, r.roles))
 		}
 		rule.Roles = append(rule.Roles, role)
 	}

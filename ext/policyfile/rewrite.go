@@ -14,7 +14,7 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 
 	"github.com/toolgate/toolgate/internal/args"
-	"github.com/toolgate/toolgate/internal/yamlfile"
+	"github.com/toolgate/toolgate/internal/suggest"
 )
 
 // An expression is a parsed condition on its way to a program.
@@ -190,7 +190,7 @@ func (x *expression) words(e ast.Expr, known map[string][]string) {
 		for _, candidate := range slices.Concat(other.AsList().Elements(), []ast.Expr{other}) {
 			word, ok := literalText(candidate)
 			if _, found := slices.BinarySearch(known[kind], word); ok && !found {
-				x.fault(candidate, fmt.Sprintf("unknown %s %q", kind, word), yamlfile.Suggest(word, known[kind]))
+				x.fault(candidate, fmt.Sprintf("unknown %s %q", kind, word), suggest.Fix(word, known[kind]))
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/internal/catalog"
 	"github.com/toolgate/toolgate/internal/glob"
 	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/suggest"
 	"github.com/toolgate/toolgate/internal/yamlfile"
 )
 
@@ -68,7 +69,7 @@ func (s *toolSet) read(list yamlfile.Node) (patterns []string, covered []*tool) 
 		switch {
 		case len(found) > 0 || pattern == "" || pattern == "*":
 		case glob.IsGlob(pattern):
-			item.Fault(fmt.Sprintf("%q matches no tool", pattern), yamlfile.Suggest(pattern, s.names))
+			item.Fault(fmt.Sprintf("%q matches no tool", pattern), suggest.Fix(pattern, s.names))
 		default:
 			item.Unknown("tool", s.names)
 		}
@@ -111,7 +112,7 @@ func (t *tool) unknownArgument(parent, name string) (message, suggestion string)
 	if parent != "" {
 		message += " in " + parent
 	}
-	return message, yamlfile.Suggest(name, object.Properties)
+	return message, suggest.Fix(name, object.Properties)
 }
 
 // lacksNumber says why pointer names no number argument, if it does not.

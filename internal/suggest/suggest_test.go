@@ -1,12 +1,10 @@
-package suggest_test
+package suggest
 
 import (
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-
-	"github.com/toolgate/toolgate/internal/suggest"
 )
 
 func TestClosest(t *testing.T) {
@@ -15,8 +13,6 @@ func TestClosest(t *testing.T) {
 		"tolos": "tools", "tool": "tools", "TTL": "ttl", "EvenIfUntrusted": "even_if_untrusted", "role": "roles",
 		"": "", "x": "", "decision": "", strings.Repeat("tools", 1000): "",
 	} {
-		got, ok := suggest.Closest(word, known)
-		assert.Equal(t, want, got, word)
-		assert.Equal(t, want != "", ok, word)
+		assert.Equal(t, want, closest(word, known), word)
 	}
 }

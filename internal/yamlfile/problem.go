@@ -18,17 +18,13 @@ import (
 const (
 	maxProblems     = 100
 	maxMessageBytes = 1000
-	maxListed       = 12 // known words, in a suggestion
 )
 
 // A Problem is one fault of a file. Its text is safe to print.
 type Problem struct {
-	File string `json:"file"`
-	// Line and Column count from 1. They are 0 for a fault of the whole file.
-	Line       int    `json:"line"`
-	Column     int    `json:"column"`
-	Message    string `json:"message"`
-	Suggestion string `json:"suggestion,omitempty"`
+	File                string
+	Line, Column        int // from 1, or 0 for a fault of the whole file
+	Message, Suggestion string
 }
 
 // Error returns "file:line:column: message: suggestion".
@@ -106,19 +102,6 @@ func (n Node) locate(offset int) (line, column int) {
 // Unknown records that n is not one of the known words of a kind, such as "tool".
 func (n Node) Unknown(kind string, known []string) {
 	if n.Present() && !n.file.Full() {
-		n.Fault(fmt.Sprintf("unknown %s %q", kind, n.node.Value), Suggest(n.node.Value, known))
+		n.Fault(fmt.Sprintf("unknown %s %q", kind, n.node.Value), suggest.Fix(n.node.Value, known))
 	}
-}
-
-// Suggest words a suggestion for a word that is not among the known ones.
-func Suggest(word string, known []string) string {
-	switch closest, ok := suggest.Closest(word, known); {
-	case ok:
-		return fmt.Sprintf("did you mean %q?", closest)
-	case len(known) == 0:
-		return "there are none to choose from"
-	case len(known) > maxListed:
-		return fmt.Sprintf("use one of %s and %d more", strings.Join(known[:maxListed], ", "), len(known)-maxListed)
-	}
-	return "use one of " + strings.Join(known, ", ")
 }

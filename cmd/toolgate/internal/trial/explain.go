@@ -8,7 +8,7 @@ import (
 	"github.com/toolgate/toolgate/internal/args"
 	"github.com/toolgate/toolgate/internal/catalog"
 	"github.com/toolgate/toolgate/internal/provenance"
-	"github.com/toolgate/toolgate/internal/yamlfile"
+	"github.com/toolgate/toolgate/internal/suggest"
 )
 
 // A Call is a proposal, and the session in which it is made.
@@ -69,7 +69,7 @@ type RuleResult struct {
 func (p *Policy) Explain(c Call) (Explanation, error) {
 	i := slices.IndexFunc(p.tools, func(t catalog.Tool) bool { return t.Name == c.Tool })
 	if i < 0 {
-		return Explanation{}, fmt.Errorf("unknown tool %q: %s", c.Tool, yamlfile.Suggest(c.Tool, p.Tools()))
+		return Explanation{}, fmt.Errorf("unknown tool %q: %s", c.Tool, suggest.Fix(c.Tool, p.Tools()))
 	}
 	e := Explanation{Tool: p.tools[i], GrantedTo: p.Grantees(c.Tool), Rules: []RuleResult{}}
 	request, invalid := p.request(c, e.Tool)
