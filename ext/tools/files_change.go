@@ -11,7 +11,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/internal/shape"
 )
 
 const (
@@ -22,8 +21,8 @@ const (
 // A change is the arguments of a tool that changes a file.
 type change interface {
 	path() string
-	// places returns what is to be replaced in doc's text.
-	places(f *folder, r room, doc document) ([]udiff.Edit, error)
+	// places returns what is to be replaced in the veil of doc's text.
+	places(f *folder, r room, doc document, veiled string) ([]udiff.Edit, error)
 }
 
 // A plan is a change worked out. Preview and handler make the same one.
@@ -74,16 +73,14 @@ func (f *folder) plan(c change, r room) (p plan, err error) {
 	case p.old.info.Mode()&0o200 == 0: // a rename would not ask
 		return plan{}, refuse("The file is read-only.")
 	}
-	if p.places, err = c.places(f, r, p.old); err != nil {
+	veiled := veil(p.old.text)
+	if p.places, err = c.places(f, r, p.old, veiled); err != nil {
 		return plan{}, err
 	}
 	udiff.SortEdits(p.places)
-	text, err := udiff.Apply(p.old.text, p.places)
+	text, err := applyVeiled(p.old.text, veiled, p.places)
 	if err != nil {
-		return plan{}, explain("Two of the edits overlap. Join them into one.", err)
-	}
-	if unmasks(p.old.text, text) {
-		return plan{}, refuse("The change would reveal text that is masked. Leave the name and signs around that as they are.")
+		return plan{}, err
 	}
 	if strings.ContainsRune(text, 0) {
 		return plan{}, refuse("A text file cannot hold a NUL character.")
@@ -92,14 +89,6 @@ func (f *folder) plan(c change, r room) (p plan, err error) {
 		return plan{}, f.tooLarge()
 	}
 	return p, err
-}
-
-// unmasks reports whether a change leaves fewer credentials masked. No edit can
-// remove one, so it has lost what it was known by, such as "password=".
-func unmasks(before, after string) bool {
-	masks := func(text string) int { return strings.Count(shown(text), shape.Mask) - strings.Count(text, shape.Mask) }
-	had := masks(before)
-	return had > 0 && masks(after) < had
 }
 
 func (p plan) preview(path string) (toolgate.Preview, error) {
@@ -145,14 +134,14 @@ func (w writeArgs) path() string { return w.Path }
 
 // places replaces only a text that one read shows in full. A model that has
 // seen part of a file would drop the rest.
-func (w writeArgs) places(f *folder, r room, doc document) ([]udiff.Edit, error) {
+func (w writeArgs) places(f *folder, r room, doc document, veiled string) ([]udiff.Edit, error) {
 	if r.piece(doc.text, 0).NextOffset != 0 || shown(doc.text) != doc.text {
 		return nil, refuse("The file is too long to read at once, or holds text that is masked. Change it with %sedit_file.", f.Prefix)
 	}
 	if doc.encoding != unicode.UTF8 {
 		w.Content = strings.TrimPrefix(w.Content, "\uFEFF") // it gets one when it is saved
 	}
-	return []udiff.Edit{{End: len(doc.text), New: doc.plain(w.Content)}}, nil
+	return []udiff.Edit{{End: len(veiled), New: doc.plain(w.Content)}}, nil
 }
 
 type editArgs struct {
@@ -166,26 +155,25 @@ type editArgs struct {
 
 func (e editArgs) path() string { return e.Path }
 
-func (e editArgs) places(f *folder, _ room, doc document) ([]udiff.Edit, error) {
+func (e editArgs) places(f *folder, _ room, doc document, veiled string) ([]udiff.Edit, error) {
 	if doc.info == nil {
 		return nil, fs.ErrNotExist
 	}
 	var places []udiff.Edit
-	visible, size := shown(doc.text), len(doc.text)
+	size := len(doc.text)
 	for i, edit := range e.Edits {
 		old, replacement := doc.plain(edit.Old), doc.plain(edit.New)
-		// Masked text gets the answer of absent text, or edits could spell it out.
-		n, seen := strings.Count(doc.text, old), strings.Count(visible, old)
+		n := strings.Count(veiled, old)
 		switch size += n * (len(replacement) - len(old)); {
-		case n == 0 || seen < n:
-			return nil, refuse("Edit %d: old_text is not in the file, or also matches masked text. Copy it exactly from a fresh read.", i+1)
-		case !edit.All && strings.Index(doc.text, old) != strings.LastIndex(doc.text, old):
+		case n == 0 || strings.Contains(old, hole):
+			return nil, refuse("Edit %d: old_text is not in the file. Copy it exactly from a fresh read.", i+1)
+		case !edit.All && strings.Index(veiled, old) != strings.LastIndex(veiled, old):
 			return nil, refuse("Edit %d: old_text occurs more than once. Add the text around it, or set all.", i+1)
 		case len(places)+n > maxPlaces:
 			return nil, refuse("One call can edit at most %d places.", maxPlaces)
 		}
 		for end := 0; n > 0; n-- {
-			start := end + strings.Index(doc.text[end:], old)
+			start := end + strings.Index(veiled[end:], old)
 			end = start + len(old)
 			places = append(places, udiff.Edit{Start: start, End: end, New: replacement})
 		}

@@ -71,3 +71,16 @@ func TestTheDiffOfManyEditsHasOnlyThose(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 400, strings.Count(preview.Diff, "\n-"))
 }
+
+func TestAnEditLandsWhereTheModelSeesIt(t *testing.T) {
+	const credential = "ghp_" + "Zx81Kq7LmP3vB9tYw2RcN5dH6sJ4fG0aUeXo"
+	words := rapid.SliceOf(rapid.SampledFrom([]string{"o", "é", "<think>", credential, "password=Zx81Kq7LmP3vB9to", "https://a:word@h"}))
+	rapid.Check(t, func(t *rapid.T) {
+		head, tail := strings.Join(words.Draw(t, "head"), " "), strings.Join(words.Draw(t, "tail"), "\n")
+		text := head + " @@ " + tail
+		at := strings.Index(veil(text), "@@")
+		got, err := applyVeiled(text, veil(text), []udiff.Edit{{Start: at, End: at + 2, New: "new"}})
+		require.NoError(t, err)
+		require.Equal(t, head+" new "+tail, got)
+	})
+}

@@ -137,7 +137,15 @@ func TestFilesEdits(t *testing.T) {
 		"ambiguous":       {before: "aaa", args: edit("f", "aa", "b"), hint: "more than once"},
 		"overlap":         {before: "abc", args: edit("f", "ab", "", "bc", ""), hint: "overlap"},
 		"in a secret":     {before: token, args: edit("f", token[:10], ""), hint: "is not in the file"},
-		"all in a secret": {before: "Zx " + token, args: every("Zx", ""), hint: "masked"},
+		"all in a secret": {before: "Zx " + token, args: every("Zx", ""), after: " " + token},
+		"a right guess":   {before: token + " ghp_Z", args: edit("f", "ghp_Z", "x"), after: token + " x"},
+		"a wrong guess":   {before: token + " ghp_Y", args: edit("f", "ghp_Y", "x"), after: token + " x"},
+		"a mask's letter": {before: token, args: edit("f", "o", " "), hint: "is not in the file"},
+		"NUL for a mask":  {before: token, args: edit("f", "\x00", ""), hint: "is not in the file"},
+		"between secrets": {before: token + " a " + token + " b", args: edit("f", "a", "cc", " b", ""), after: token + " cc " + token},
+		"onto a secret":   {before: token + " a", args: edit("f", " ", ""), hint: "masked"},
+		"markup":          {before: "<think> " + token + " think", args: every("think", "b"), after: "<b> " + token + " b"},
+		"quoted markers":  {before: "[toolgate: inert] x [toolgate: secret masked] y", args: edit("f", "y", "z"), after: "[toolgate: inert] x [toolgate: secret masked] z"},
 		"too many":        {before: strings.Repeat("a", 1001), args: every("a", ""), hint: "1000 places"},
 		"too large":       {before: strings.Repeat("a", 1000), args: every("a", strings.Repeat("b", 9000)), hint: "at most"},
 		"NUL":             {before: "a", args: edit("f", "a", "\x00"), hint: "NUL"},
@@ -158,10 +166,9 @@ func TestFilesThatAreNotShownWhole(t *testing.T) {
 	for i := range 5000 {
 		fmt.Fprintf(&lines, "line %d\t\"世界\"\n", i+1)
 	}
-	const keyLine = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n"
 	files := map[string]string{
 		"lines": lines.String(), "one line": strings.Repeat("世\x01", 9000), "secret": token,
-		"key": strings.Repeat("a\n", 5000) + "-----BEGIN PRIVATE" + " KEY-----\n" + strings.Repeat(keyLine, 50) + "-----END PRIVATE KEY-----\nz\n",
+		"key": strings.Repeat("a\n", 5000) + privateKey + "z\n",
 	}
 	dir, all := folder(t, tools.FilesConfig{}, files)
 	chat := waived(t, all...)
@@ -189,9 +196,10 @@ func TestFilesEditsUnmaskNothing(t *testing.T) {
 	chat := waived(t, all...)
 	for old, replacement := range map[string]string{"db_password": "db_pass", "https://": "", "@db": " at db"} {
 		call(t, chat, "edit_file", edit("f", old, replacement)).refused(t, "masked")
+		call(t, chat, "edit_file", edit("f", old, replacement, "host=a", "other="+token)).refused(t, "masked")
 		assert.Equal(t, before, contents(t, dir, "f"), old)
 	}
-	pairs := []string{"host=a", "host=b", "db_password", "main_password", "settings", "values"}
+	pairs := []string{"host=a", "other=" + token, "db_password", "main_password", "settings", "values"}
 	call(t, chat, "edit_file", edit("f", pairs...)).ok(t)
 	call(t, chat, "edit_file", edit("f", "secret", "own")).ok(t)
 	assert.Equal(t, strings.NewReplacer(append(pairs, "secret", "own")...).Replace(before), contents(t, dir, "f"))

@@ -2,6 +2,7 @@ package tools_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +18,10 @@ var agent = toolgate.Subject{Agent: "bot", User: "user", Roles: []string{"agent"
 
 // token has the shape of a credential, so the gate masks it.
 const token = "ghp_" + "Zx81Kq7LmP3vB9tYw2RcN5dH6sJ4fG0aUeXo"
+
+const keyLine = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n"
+
+var privateKey = "-----BEGIN PRIVATE" + " KEY-----\n" + strings.Repeat(keyLine, 50) + "-----END PRIVATE KEY-----\n"
 
 // asking returns a chat under the default policy, and waived one in which nobody is asked.
 func asking(t testing.TB, tools []toolgate.Tool, rules ...toolgate.Rule) *gatetest.Chat {
