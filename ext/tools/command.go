@@ -85,13 +85,15 @@ func Command(c CommandConfig) (toolgate.Tool, error) {
 }
 
 func newCommand(c CommandConfig) (cmd *command, err error) {
-	if c.Timeout < 0 {
-		return nil, errors.New("negative Timeout")
+	if c.Timeout = cmp.Or(c.Timeout, 30*time.Second); c.Timeout < time.Millisecond {
+		return nil, errNoUnit
+	}
+	if err := checkDir(c.Dir); err != nil {
+		return nil, err
 	}
 	if i := slices.IndexFunc(c.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
 		return nil, fmt.Errorf("entry %d of Env is not KEY=value", i)
 	}
-	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
 	c.Env = append([]string{"PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}, c.Env...)
 	cmd = &command{CommandConfig: c}
 	if cmd.path, err = exec.LookPath(c.Program); err != nil {
@@ -104,6 +106,12 @@ func newCommand(c CommandConfig) (cmd *command, err error) {
 		return nil, err
 	}
 	return cmd, cmd.template.checkShell(cmd.path)
+}
+
+// checkDir is needed because starting in a missing folder is reported as a missing program.
+func checkDir(dir string) error {
+	_, err := os.Stat(cmp.Or(dir, ".") + "/.")
+	return err
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:=,@%+-]+$`)
@@ -127,8 +135,7 @@ func (c *command) run(ctx context.Context, call toolgate.Call) (any, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 
-	// More is kept than is shown, so that a credential at the edge is seen whole.
-	out := &tail{keep: int(roomOf(call)) + 16<<10}
+	out := &tail{keep: int(roomOf(call)) + margin}
 	cmd := exec.CommandContext(ctx, c.path, args...) //nolint:gosec // the program is the host's, and expand checks the values
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, out, out
 	cmd.WaitDelay = time.Second // for a child that keeps the output open
@@ -138,12 +145,12 @@ func (c *command) run(ctx context.Context, call toolgate.Call) (any, error) {
 		return killGroup(cmd.Process)
 	}
 	if err := startGroup(cmd); err != nil {
-		return nil, explain("The program could not be started.", err)
+		return nil, explain("The program could not be started.", cmp.Or(checkDir(c.Dir), err))
 	}
 	err = cmd.Wait()
 	killLeftovers(cmd.Process)
 
-	text := shown(string(out.last))
+	text := out.shown()
 	if killed || cmd.ProcessState == nil {
 		hint := "The program was killed before it finished. Its output ended: " + lastBytes(text, 500)
 		return nil, errors.Join(&toolgate.ToolError{Hint: hint, OutcomeUnknown: true}, ctx.Err(), err)
@@ -153,7 +160,7 @@ func (c *command) run(ctx context.Context, call toolgate.Call) (any, error) {
 		if !cmd.ProcessState.Exited() {
 			result.Killed = cmd.ProcessState.String()
 		}
-		if n < len(text) || out.written > int64(len(out.last)) {
+		if n < len(text) || out.dropped() {
 			result.Written = out.written
 		}
 		return result
@@ -182,4 +189,18 @@ func (t *tail) Write(p []byte) (int, error) {
 		t.last = append(t.last[:0], t.last[len(t.last)-t.keep:]...)
 	}
 	return len(p), nil
+}
+
+func (t *tail) dropped() bool { return t.written > int64(len(t.last)) }
+
+// margin is how much of a tail's start is never shown: it may be the rest of a
+// credential, which is no longer recognised as one. The longest are private keys.
+const margin = 16 << 10
+
+func (t *tail) shown() string {
+	text := shown(string(t.last))
+	if !t.dropped() {
+		return text
+	}
+	return text[runeStart(text, len(shown(string(t.last[:margin])))):]
 }

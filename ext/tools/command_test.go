@@ -90,6 +90,8 @@ func TestCommandConfig(t *testing.T) {
 		want   string
 	}{
 		{tools.CommandConfig{Program: "no-such-program"}, "not found"},
+		{tools.CommandConfig{Program: "echo", Dir: "no-such-folder"}, "no-such-folder"},
+		{tools.CommandConfig{Program: "echo", Timeout: 30}, "give it a unit"},
 		{tools.CommandConfig{Program: "echo", Env: []string{"HOME"}}, "KEY=value"},
 		{tools.CommandConfig{Program: "echo", Args: []string{"{y}"}, Params: x}, "not used"},
 		{tools.CommandConfig{Program: "echo", Args: []string{"{x}"}, Params: append(x, x...)}, "name of its own"},
@@ -159,6 +161,25 @@ func TestCommandOutput(t *testing.T) {
 			assert.Equal(t, []any{c.exit, c.killed, c.written}, []any{r.ExitCode, r.Killed, r.Written})
 		})
 	}
+}
+
+// Masks shorten the output, so the start of what is kept can come into view.
+func TestCommandShowsNoCredentialThatLostItsStart(t *testing.T) {
+	c := script("cat keys")
+	c.Dir = t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(c.Dir, "keys"), []byte(strings.Repeat(privateKey, 100)+"end"), 0o600))
+	r := call(t, waived(t, command(t, c)), "run", object{}).ok(t).Result
+	assert.NotContains(t, r.Output, keyLine[:20])
+	assert.Regexp(t, `masked]\nend$`, r.Output)
+	assert.NotZero(t, r.Written)
+}
+
+func TestCommandNamesADirThatHasGone(t *testing.T) {
+	c := script("true")
+	c.Dir = t.TempDir()
+	chat := waived(t, command(t, c))
+	require.NoError(t, os.Remove(c.Dir))
+	assert.ErrorContains(t, call(t, chat, "run", object{}).turn.Results[0].Err, c.Dir)
 }
 
 func TestCommandLeavesNoProcess(t *testing.T) {

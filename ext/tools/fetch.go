@@ -71,8 +71,11 @@ type fetcher struct {
 func Fetch(c FetchConfig) (toolgate.Tool, error) {
 	c.Redirects, c.Timeout, c.MaxBytes = cmp.Or(c.Redirects, 5), cmp.Or(c.Timeout, 20*time.Second), cmp.Or(c.MaxBytes, 4<<20)
 	guard, err := newGuard(c)
-	if c.Timeout < 0 || c.MaxBytes < 0 || c.MaxBytes > largestText {
-		err = errors.Join(err, errors.New("a limit is out of range: Timeout must be positive, and MaxBytes at most 32 MiB"))
+	switch {
+	case c.Timeout < time.Millisecond:
+		err = errNoUnit
+	case c.MaxBytes < 0 || c.MaxBytes > largestText:
+		err = errMaxBytes
 	}
 	if err != nil {
 		return toolgate.Tool{}, fmt.Errorf("tools: Fetch: %w", err)
@@ -98,9 +101,6 @@ func Fetch(c FetchConfig) (toolgate.Tool, error) {
 		Preview: f.preview,
 	}, f.fetch), nil
 }
-
-// grace lets a handler report its own timeout before the gate gives up on it.
-const grace = 5 * time.Second
 
 func (f *fetcher) parse(text string) (*url.URL, error) {
 	u, err := url.Parse(text)

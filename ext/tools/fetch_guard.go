@@ -35,6 +35,7 @@ var (
 	public = ssrf.New(ssrf.WithDeniedV4Prefixes(netip.MustParsePrefix("168.63.129.16/32")))
 
 	hostName   = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
+	unescaped  = regexp.MustCompile(`[^!-~]+`)
 	usualPorts = map[string]string{"https": "443", "http": "80"}
 )
 
@@ -111,6 +112,7 @@ func (g *guard) admit(u *url.URL) (why string) {
 		return "names a host or port that is not allowed"
 	}
 	u.Host = strings.TrimSuffix(net.JoinHostPort(host, port), ":"+usual)
+	u.RawQuery = unescaped.ReplaceAllStringFunc(u.RawQuery, url.PathEscape) // net/http would send a space as it is
 	return ""
 }
 

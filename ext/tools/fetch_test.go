@@ -258,6 +258,9 @@ func TestFetchBodies(t *testing.T) {
 		"binary":           {contentType: "image/png", body: "\x89PNG", hint: "not text"},
 		"binary, untyped":  {body: "\x00\x01", hint: "not text"},
 		"raw HTML":         {contentType: "text/html", body: "<p>a", want: "<p>a", raw: true},
+		"powers":           {contentType: "text/html", body: "10<sup>6</sup> a<sup></sup> b", want: "10^6 a b"},
+		"base": {contentType: "text/html", body: "<base target=x><base href=/v2/><base href=/v3/><a href=a>b</a>",
+			want: "b (https://example.com/v2/a)"},
 		"HTML": {contentType: "text/html",
 			body: "<title>T</title><script>x<y</script><style>p{}</style><p>a &amp;\n <b>b</b>c <a href=/d>link</a>." +
 				"<pre>1\n  2</pre><table><tr><td>x<td>y</table><a href='javascript:x'>no</a>",
@@ -292,6 +295,12 @@ func TestFetchReachesLoopbackOnlyIfAllowed(t *testing.T) {
 	get().refused(t, "no public address")
 	c.AllowAddresses = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32"), netip.MustParsePrefix("::1/128")}
 	assert.Equal(t, "hello", get().ok(t).Result.Text)
+}
+
+func TestFetchEscapesAQuery(t *testing.T) {
+	chat, _ := fetching(t, tools.FetchConfig{}, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.URL.RawQuery) })
+	r := call(t, chat, "fetch", object{"url": "https://example.com/?q=café noir&r=a+b%20c"}).ok(t)
+	assert.Equal(t, "q=caf%C3%A9%20noir&r=a+b%20c", r.Result.Text)
 }
 
 func TestFetchReportsTheStatus(t *testing.T) {
@@ -342,6 +351,7 @@ func TestFetchConfig(t *testing.T) {
 		"no Hosts":       {},
 		"invalid prefix": {Hosts: one, AllowAddresses: []netip.Prefix{{}}},
 		"MaxBytes":       {Hosts: one, MaxBytes: -1},
+		"give it a unit": {Hosts: one, Timeout: 30},
 	} {
 		_, err := tools.Fetch(c)
 		assert.ErrorContains(t, err, want)

@@ -81,6 +81,7 @@ type pageWriter struct {
 	link      string // the address of the open link
 	gap       string // what must come before the next word
 	skip, pre bool
+	rebased   bool // only the first <base> counts
 }
 
 func (w *pageWriter) tag(t html.Token, opens bool) {
@@ -93,8 +94,17 @@ func (w *pageWriter) tag(t html.Token, opens bool) {
 		if opens && w.gap != "\n" {
 			w.gap = " | "
 		}
+	case atom.Sup: // or 10<sup>6</sup> would read as 106
+		if w.gap = strings.TrimSuffix(w.gap, "^"); opens {
+			w.gap = cmp.Or(w.gap, "^")
+		}
+	case atom.Base:
+		if ref, ok := href(t); ok && !w.rebased {
+			base, _ := w.base.Parse(ref)
+			w.base, w.rebased = cmp.Or(base, w.base), true
+		}
 	case atom.A:
-		w.anchor(t.Attr)
+		w.anchor(t)
 	case atom.Address, atom.Article, atom.Aside, atom.Blockquote, atom.Br, atom.Caption, atom.Dd, atom.Details,
 		atom.Div, atom.Dt, atom.Figcaption, atom.Footer, atom.Form, atom.H1, atom.H2, atom.H3, atom.H4, atom.H5, atom.H6,
 		atom.Header, atom.Hr, atom.Li, atom.Main, atom.Nav, atom.Ol, atom.Option, atom.P, atom.Section, atom.Summary,
@@ -103,21 +113,29 @@ func (w *pageWriter) tag(t html.Token, opens bool) {
 	}
 }
 
-// anchor ends the open link, and opens the one that attrs name.
-func (w *pageWriter) anchor(attrs []html.Attribute) {
+// anchor ends the open link, and opens the one that t names.
+func (w *pageWriter) anchor(t html.Token) {
 	if w.link != "" && !w.pre {
 		w.WriteString(" (" + w.link + ")")
 	}
 	w.link = ""
-	for _, a := range attrs {
-		if a.Key != "href" || strings.HasPrefix(a.Val, "#") || w.linkBytes <= 0 {
-			continue
-		}
-		if u, err := w.base.Parse(strings.TrimSpace(a.Val)); err == nil && (usualPorts[u.Scheme] != "" || u.Scheme == "mailto") {
-			w.link = u.String()
-		}
-		w.linkBytes -= max(len(w.link), len(w.base.Path)) // Parse reads that path each time
+	ref, ok := href(t)
+	if !ok || strings.HasPrefix(ref, "#") || w.linkBytes <= 0 {
+		return
 	}
+	if u, err := w.base.Parse(ref); err == nil && (usualPorts[u.Scheme] != "" || u.Scheme == "mailto") {
+		w.link = u.String()
+	}
+	w.linkBytes -= max(len(w.link), len(w.base.Path)) // Parse reads that path each time
+}
+
+func href(t html.Token) (string, bool) {
+	for _, a := range t.Attr {
+		if a.Key == "href" {
+			return strings.TrimSpace(a.Val), true
+		}
+	}
+	return "", false
 }
 
 func (w *pageWriter) text(text string) {

@@ -80,7 +80,7 @@ func newFolder(c FilesConfig) (f *folder, err error) {
 	case c.Dir == "":
 		return nil, errors.New("no Dir: name the folder that the model may use")
 	case c.MaxBytes < 0 || c.MaxBytes > largestText:
-		return nil, errors.New("MaxBytes is out of range: it can be at most 32 MiB")
+		return nil, errMaxBytes
 	}
 	for _, name := range c.AllowHidden {
 		if !strings.HasPrefix(name, ".") || strings.ContainsAny(name, `/\*`) {

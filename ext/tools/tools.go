@@ -9,9 +9,11 @@ package tools
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/toolgate/toolgate"
@@ -28,11 +30,19 @@ func explain(hint string, cause error) error {
 	return fmt.Errorf("%w: %w", &toolgate.ToolError{Hint: hint}, cause)
 }
 
+// grace lets a handler report its own timeout before the gate gives up on it.
+const grace = 5 * time.Second
+
+// errNoUnit is for a Timeout that the gate would refuse, were grace not added to it.
+var errNoUnit = errors.New("its Timeout is under a millisecond: give it a unit, as in 30*time.Second")
+
 // uncut shapes a result as the gate does, but at any size.
 var uncut = shape.Options{Limit: math.MaxInt, Untrusted: true}
 
 // largestText is the most that a MaxBytes may be.
 const largestText = 32 << 20
+
+var errMaxBytes = errors.New("MaxBytes is out of range: it can be at most 32 MiB")
 
 // shown returns text as the gate lets a model see it. Text is masked before it
 // is split, because half a credential is no longer recognised as one.
