@@ -56,6 +56,10 @@ func TestFailures(t *testing.T) {
 	}{
 		"error result":      {answer: isError, want: failed, hint: "no such order"},
 		"partial failure":   {answer: isError, pick: mcpgate.Tool{PartialFailures: true}, want: unknown, hint: "no such order"},
+		"long error":        {answer: member(`"result":{"isError":true,"content":[{"type":"text","text":"` + strings.Repeat("ok ", 999) + `not row 7"}]}`), want: failed, hint: "not row 7"},
+		"error with data":   {answer: member(`"result":{"isError":true,"content":[{"type":"text","text":"a"}],"structuredContent":{"done":3}}`), want: failed, hint: `"done":3`},
+		"bare error":        {answer: member(`"result":{"isError":true}`), want: failed},
+		"invalid request":   {answer: member(`"error":{"code":-32600,"message":"at 127.0.0.1"}`), want: failed},
 		"invalid params":    {answer: member(`"error":{"code":-32602,"message":"id is odd"}`), want: failed, hint: "id is odd"},
 		"internal error":    {answer: member(`"error":{"code":-32603,"message":"at 127.0.0.1"}`), want: unknown},
 		"asks for input":    {answer: member(`"result":{"resultType":"input_required","inputRequests":{}}`), want: failed, hint: "input"},
@@ -78,7 +82,7 @@ func TestFailures(t *testing.T) {
 			assert.Equal(t, c.want, result.Code, result.Err)
 			assert.Contains(t, result.Content, c.hint)
 			assert.NotContains(t, result.Content, "127.0.0.1")
-			if c.want == unknown {
+			if c.pick.Risk != toolgate.Read {
 				assert.Equal(t, toolgate.CodeDuplicateCall, propose(t, chat, "act", `{}`).Code)
 			}
 			assert.EqualValues(t, 1, f.calls.Load())
@@ -163,22 +167,56 @@ func TestFrozenServerIsSentNothingAndIsReplaced(t *testing.T) {
 }
 
 func TestExpiredSessionIsRenewed(t *testing.T) {
-	f := newFake(t, plainTool, member(`"result":{}`))
-	chat := chatWith(t, connect(t, mcpgate.Config{URL: f.url}), true, mcpgate.Tool{Name: "act"})
-	f.session.Add(1)
-	assert.Equal(t, toolgate.CodeOK, propose(t, chat, "act", `{}`).Code)
-	assert.EqualValues(t, 1, f.calls.Load())
+	refusal := func(status int) answer {
+		return func(w http.ResponseWriter, id json.RawMessage) {
+			w.WriteHeader(status)
+			member(`"error":{"code":-32000,"message":"No valid session ID"}`)(w, id)
+		}
+	}
+	for name, expired := range map[string]answer{
+		"bare 404":          func(w http.ResponseWriter, _ json.RawMessage) { w.WriteHeader(http.StatusNotFound) },
+		"404 with an error": refusal(http.StatusNotFound),
+		"400 with an error": refusal(http.StatusBadRequest),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFake(t, plainTool, member(`"result":{}`))
+			f.expired = expired
+			chat := chatWith(t, connect(t, mcpgate.Config{URL: f.url}), true, mcpgate.Tool{Name: "act"})
+			f.session.Add(1)
+			assert.Equal(t, toolgate.CodeOK, propose(t, chat, "act", `{}`).Code)
+			assert.EqualValues(t, 1, f.calls.Load())
+		})
+	}
+}
+
+// A server keeps state in its session, which a passing fault must not cost.
+func TestSessionOutlastsABusyServer(t *testing.T) {
+	for name, busy := range map[string]answer{
+		"503":            func(w http.ResponseWriter, _ json.RawMessage) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"internal error": member(`"error":{"code":-32603,"message":"busy"}`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFake(t, plainTool, member(`"result":{}`))
+			f.expired = busy
+			chat := chatWith(t, connect(t, mcpgate.Config{URL: f.url}), true, mcpgate.Tool{Name: "act"})
+			f.session.Add(1)
+			assert.Contains(t, propose(t, chat, "act", `{}`).Content, "was not sent")
+			f.session.Add(-1)
+			assert.Equal(t, toolgate.CodeOK, propose(t, chat, "act", `{}`).Code)
+		})
+	}
 }
 
 func TestConnectFailures(t *testing.T) {
 	endless := newFake(t, "", nil)
 	endless.list.Store(new(`{"tools":[],"nextCursor":"again"}`))
 	for want, c := range map[string]mcpgate.Config{
-		"exactly one":      {},
-		"exactly one of":   {URL: endless.url, Command: []string{"x"}},
-		"negative Timeout": {URL: endless.url, Timeout: -1},
-		"not found":        {Command: []string{"no-such-mcp-server"}},
-		"does not end":     {URL: endless.url},
+		"exactly one":    {},
+		"exactly one of": {URL: endless.url, Command: []string{"x"}},
+		"give it a unit": {URL: endless.url, Timeout: 30},
+		"KEY=value":      {Command: []string{"no-such-mcp-server"}, Env: []string{"GITHUB_TOKEN"}},
+		"not found":      {Command: []string{"no-such-mcp-server"}},
+		"does not end":   {URL: endless.url},
 	} {
 		_, err := mcpgate.Connect(t.Context(), c)
 		assert.ErrorContains(t, err, want)

@@ -63,6 +63,7 @@ type fake struct {
 	url     string
 	list    atomic.Pointer[string] // the result of tools/list
 	session atomic.Int32           // the one that is valid
+	expired answer                 // to a request of any other
 	calls   atomic.Int32
 	frozen  atomic.Bool // it answers no list until it is initialised again
 }
@@ -100,7 +101,7 @@ func newFake(t testing.TB, tools string, call answer) *fake {
 			w.Header().Set("Mcp-Session-Id", session)
 			member(`"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"fake"}}`)(w, req.ID)
 		case r.Header.Get("Mcp-Session-Id") != session:
-			w.WriteHeader(http.StatusNotFound)
+			f.expired(w, req.ID)
 		case req.Method == "tools/list" && f.frozen.Load():
 			<-r.Context().Done()
 		case req.Method == "tools/list":

@@ -15,6 +15,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -74,10 +75,12 @@ func Connect(ctx context.Context, c Config) (*Server, error) {
 	if len(slices.DeleteFunc(set, func(is bool) bool { return !is })) != 1 {
 		return nil, errors.New("mcpgate: set exactly one of Command, URL and Transport")
 	}
-	if c.Timeout < 0 {
-		return nil, errors.New("mcpgate: negative Timeout")
+	if c.Timeout = cmp.Or(c.Timeout, time.Minute); c.Timeout < time.Millisecond {
+		return nil, errors.New("mcpgate: Timeout is under a millisecond: give it a unit, as in 30*time.Second")
 	}
-	c.Timeout = cmp.Or(c.Timeout, time.Minute)
+	if i := slices.IndexFunc(c.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
+		return nil, fmt.Errorf("mcpgate: entry %d of Env is not KEY=value", i)
+	}
 	c.Command, c.Env, c.Header = slices.Clone(c.Command), slices.Clone(c.Env), maps.Clone(c.Header)
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
@@ -127,7 +130,7 @@ func (s *Server) current(ctx context.Context) ([]Definition, error) {
 			s.session, s.silent = nil, time.Time{}
 			return nil, err
 		}
-		if _, alive := errors.AsType[*jsonrpc.Error](err); err == nil || alive || ctx.Err() != nil {
+		if err == nil || ctx.Err() != nil || survives(err) {
 			return definitions, err
 		}
 		_ = s.session.Close() // it has failed already
@@ -139,6 +142,17 @@ func (s *Server) current(ctx context.Context) ([]Definition, error) {
 	}
 	s.session = session
 	return list(ctx, session)
+}
+
+// rejected is in the SDK's error for an HTTP request that failed.
+var rejected = &jsonrpc.Error{Code: -32005}
+
+// survives reports whether a session is still good after err: the server has
+// answered within it, or is busy or out of reach. An HTTP error with a JSON-RPC
+// error for its body is how many servers say that they have lost the session.
+func survives(err error) bool {
+	first, ok := errors.AsType[*jsonrpc.Error](err)
+	return ok && (first.Code == rejected.Code || !errors.Is(err, rejected))
 }
 
 // frozen notes how a list ended, and reports whether they have timed out for

@@ -38,9 +38,9 @@ type Tool struct {
 	Local bool
 	// Targets are those of [toolgate.Tool].
 	Targets []string
-	// PartialFailures is for a tool that may report an error after it has
-	// changed something. Its error results then have an unknown outcome, so
-	// the same call cannot run again until a person has settled it.
+	// PartialFailures is for a change whose failure a person must look into:
+	// its outcome is then unknown until it is settled. Otherwise a failure
+	// that the server reports counts as a run, as a success does.
 	PartialFailures bool
 }
 
