@@ -155,14 +155,15 @@ func (r *reader) parse() (e entry, err error) {
 	return e, errTorn
 }
 
-// stopsShort reports whether text is the start of a record. A power cut can
-// leave zeros in place of the rest.
+// stopsShort reports whether text is the start of a line. A power cut can
+// leave zeros in place of the rest, even if that is only the line's end.
 func stopsShort(text []byte) bool {
+	padded := bytes.HasSuffix(text, []byte{0})
 	text = bytes.TrimRight(text, "\x00")
 	const start = `{"v":`
 	if len(text) <= len(start) {
 		return strings.HasPrefix(start, string(text))
 	}
 	err := json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage))
-	return bytes.HasPrefix(text, []byte(start)) && errors.Is(err, io.ErrUnexpectedEOF)
+	return bytes.HasPrefix(text, []byte(start)) && (errors.Is(err, io.ErrUnexpectedEOF) || padded && json.Valid(text))
 }

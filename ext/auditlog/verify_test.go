@@ -2,16 +2,13 @@ package auditlog
 
 import (
 	"cmp"
-	"flag"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -21,30 +18,9 @@ import (
 	"github.com/toolgate/toolgate"
 )
 
-var update = flag.Bool("update", false, "write testdata/format1 afresh, which no release after the first may do")
-
-const format1 = "testdata/format1"
-
 // The fixture has a closed chain in three files, and one whose writer was
-// killed in the middle of a line.
-func writeFormat1(t *testing.T) {
-	require.NoError(t, os.RemoveAll(format1))
-	synctest.Test(t, func(t *testing.T) {
-		closed, _ := openOn(t, format1, Config{Key: testKey, FileBytes: 1000})
-		time.Sleep(time.Second)
-		killed, _ := openOn(t, format1, Config{Key: testKey})
-		for i, l := range []*Log{closed, closed, killed, closed, closed, closed} {
-			time.Sleep(time.Second)
-			record(t, l, change(strconv.Itoa(i)))
-		}
-		record(t, killed, fullEvent, change("torn"))
-		require.NoError(t, closed.Close())
-		require.NoError(t, killed.segment.Truncate(killed.segment.end.size-200))
-		require.NoError(t, killed.segment.Close())
-	})
-	heads := verify(t, format1, Options{Key: testKey}).Heads
-	require.NoError(t, os.WriteFile(filepath.Join(format1, "heads"), []byte(heads+"\n"), 0o600))
-}
+// killed in the middle of a line. It is never written again.
+const format1 = "testdata/format1"
 
 var fullEvent = toolgate.Event{
 	Time: time.Date(2000, 1, 1, 0, 1, 0, 5, time.UTC), Kind: toolgate.EventAdmin,
@@ -63,9 +39,6 @@ func fixture(t require.TestingT) (files, []string, Options) {
 }
 
 func TestFormat1StillVerifies(t *testing.T) {
-	if *update {
-		writeFormat1(t)
-	}
 	_, _, options := fixture(t)
 	report := verify(t, format1, options)
 	assert.Equal(t, strings.TrimSpace(options.Heads), report.Heads)
@@ -205,14 +178,12 @@ func TestACrashAtAnyByteLeavesALogThatGoesOn(t *testing.T) {
 	next, _ := openOn(t, dir, Config{Key: testKey})
 	record(t, next, change("after the crash"))
 	require.NoError(t, next.Close())
-	for size := range len(text) {
-		left := text[:size] + strings.Repeat("\x00", size%2*100) // as a power cut may pad it
-		if size%2 == 1 && strings.HasSuffix(text[:size+1], "\n") {
-			left = text[:size]
-		}
+	for i := range 2 * len(text) {
+		size, padding := i/2, i%2
+		left := text[:size] + strings.Repeat("\x00", padding*100) // as a power cut may
 		require.NoError(t, os.WriteFile(filepath.Join(dir, names[2]), []byte(left), 0o600))
 		crashed := verify(t, dir, Options{Key: testKey}).Chains[0]
-		whole := strings.Count(text[:size+1], "\n")
+		whole := strings.Count(text[:size+1-padding], "\n")
 		require.Equal(t, 4+min(max(whole-1, 0), 1), crashed.Events, "cut at %d", size)
 	}
 }
