@@ -128,25 +128,11 @@ func (w *work) preview(ctx context.Context, c *call) {
 		c.Verdict.Refusal = refusalFor(CodeToolFailed, "", err)
 		return
 	}
-	mask := c.masker()
+	mask := shape.Masker(c.values(c.tool.Secret))
 	for _, text := range []*string{&p.Summary, &p.Target, &p.Amount, &p.Before, &p.After, &p.Diff} {
 		*text = strings.ToValidUTF8(mask.Replace(*text), "\uFFFD") // as the Store will give it back
 	}
 	c.Verdict.Preview = ledger.Preview(p)
-}
-
-// masker hides a call's Secret arguments in text for people. A very short one
-// is left alone: the mask would stand for every such letter or digit.
-func (c *call) masker() *strings.Replacer {
-	var pairs []string
-	secrets := c.values(c.tool.Secret)
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // one may begin another
-	for _, secret := range secrets {
-		if len(secret) >= 4 {
-			pairs = append(pairs, secret, shape.Mask)
-		}
-	}
-	return strings.NewReplacer(pairs...)
 }
 
 // masked hides those of values that are Secret arguments.

@@ -4,6 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -374,4 +378,27 @@ func TestOverlappingSecretsAreMasked(t *testing.T) {
 	}
 	a := s.open().pause(call("wipe", `{"pin":"4012","card":"4012888877771881"}`))[0]
 	assert.NotContains(t, a.Preview.Summary, "888877771881")
+}
+
+func TestASecretIsMaskedHoweverAPreviewQuotesIt(t *testing.T) {
+	const secret = "Xa \"Xb\" 'Xc' \\Xd <Xe>@/\nXf\n"
+	for name, quote := range map[string]func(string) string{
+		"plain": func(s string) string { return s },
+		"Go":    strconv.Quote,
+		"JSON":  func(s string) string { return string(must(json.Marshal(s))) },
+		"shell": func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" },
+		"query": func(s string) string { return url.Values{"key": {s}}.Encode() },
+		"path":  url.PathEscape,
+		"login": func(s string) string { return (&url.URL{User: url.UserPassword("me", s), Host: "db"}).String() },
+		"diff":  func(s string) string { return "+" + strings.Join(slices.Collect(strings.Lines(s)), "+") },
+	} {
+		s := newShop(t)
+		s.tools["refund"].Secret = []string{"/id"}
+		s.tools["refund"].Preview = func(_ context.Context, c toolgate.Call) (toolgate.Preview, error) {
+			return toolgate.Preview{Summary: quote(must(c.Args.Text("/id")))}, nil
+		}
+		a := s.open().pause(call("refund", `{"amount":500,"id":`+string(must(json.Marshal(secret)))+`}`))[0]
+		assert.NotContains(t, a.Preview.Summary, "X", name)
+		assert.Contains(t, a.Preview.Summary, "masked", name)
+	}
 }
