@@ -73,12 +73,12 @@ func (f *folder) plan(c change, r room) (p plan, err error) {
 	case p.old.info.Mode()&0o200 == 0: // a rename would not ask
 		return plan{}, refuse("The file is read-only.")
 	}
-	veiled := veil(p.old.text)
-	if p.places, err = c.places(f, r, p.old, veiled); err != nil {
+	veil := veilOf(p.old.text)
+	if p.places, err = c.places(f, r, p.old, veil.text); err != nil {
 		return plan{}, err
 	}
 	udiff.SortEdits(p.places)
-	text, err := applyVeiled(p.old.text, veiled, p.places)
+	text, err := veil.apply(p.old.text, p.places)
 	if err != nil {
 		return plan{}, err
 	}

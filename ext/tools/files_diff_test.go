@@ -78,8 +78,9 @@ func TestAnEditLandsWhereTheModelSeesIt(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		head, tail := strings.Join(words.Draw(t, "head"), " "), strings.Join(words.Draw(t, "tail"), "\n")
 		text := head + " @@ " + tail
-		at := strings.Index(veil(text), "@@")
-		got, err := applyVeiled(text, veil(text), []udiff.Edit{{Start: at, End: at + 2, New: "new"}})
+		veil := veilOf(text)
+		at := strings.Index(veil.text, "@@")
+		got, err := veil.apply(text, []udiff.Edit{{Start: at, End: at + 2, New: "new"}})
 		require.NoError(t, err)
 		require.Equal(t, head+" new "+tail, got)
 	})

@@ -143,6 +143,7 @@ func TestFilesEdits(t *testing.T) {
 		"a mask's letter": {before: token, args: edit("f", "o", " "), hint: "is not in the file"},
 		"NUL for a mask":  {before: token, args: edit("f", "\x00", ""), hint: "is not in the file"},
 		"between secrets": {before: token + " a " + token + " b", args: edit("f", "a", "cc", " b", ""), after: token + " cc " + token},
+		"a short gap":     {before: token + " Z " + token, args: edit("f", "Z", "cc"), after: token + " cc " + token},
 		"onto a secret":   {before: token + " a", args: edit("f", " ", ""), hint: "masked"},
 		"markup":          {before: "<think> " + token + " think", args: every("think", "b"), after: "<b> " + token + " b"},
 		"quoted markers":  {before: "[toolgate: inert] x [toolgate: secret masked] y", args: edit("f", "y", "z"), after: "[toolgate: inert] x [toolgate: secret masked] z"},

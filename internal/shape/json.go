@@ -78,12 +78,12 @@ func (w *writer) decode(literal []byte, held *label, end int) text {
 	n := reach(end - len(w.out))
 	inner := literal[1 : len(literal)-1]
 	if head := inner[:min(n, len(inner))]; bytes.IndexByte(head, '\\') < 0 {
-		return text{head, len(head) < len(inner), held}
+		return text{bytes: head, partial: len(head) < len(inner), label: held}
 	}
 	head := literal[:min(len(`\u0000`)*n, len(literal))]
 	// The only errors are a missing end and bad Unicode, which becomes U+FFFD.
 	w.scratch, _ = jsontext.AppendUnquote(w.scratch[:0], head)
-	return text{w.scratch, len(head) < len(literal), held}
+	return text{bytes: w.scratch, partial: len(head) < len(literal), label: held}
 }
 
 // textSize returns the length of the text that a JSON string stands for, before

@@ -21,6 +21,12 @@ type text struct {
 	bytes   []byte
 	partial bool
 	label   *label // what the member that holds it is called, if that is a credential
+	masked  func(from, to int)
+}
+
+// Secrets calls found with the bounds of each part of s that would be masked, in order.
+func Secrets(s string, found func(from, to int)) {
+	text{bytes: []byte(s), masked: found}.appendClean(nil, maxLimit)
 }
 
 // writeText writes s as a JSON string, cut if it must be.
@@ -79,7 +85,9 @@ func (t text) appendClean(out []byte, end int) ([]byte, bool) {
 			n := done + cutPoint(s[done:], max(0, last-done))
 			return append(out, s[done:n]...), n == len(s) && len(out)+n-done <= end
 		case secret.found() && i == secret.from:
-			insert, next, secret = Mask, secret.to, span{}
+			if insert, next, secret = Mask, secret.to, (span{}); t.masked != nil {
+				t.masked(i, next)
+			}
 		case s[i] < utf8.RuneSelf && escapes[s[i]] != "":
 			insert = escapes[s[i]]
 		case s[i] == '<' || s[i] == '[' || s[i] >= utf8.RuneSelf:
