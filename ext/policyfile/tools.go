@@ -2,9 +2,11 @@ package policyfile
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"weak"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/args"
@@ -34,6 +36,19 @@ type signature struct {
 	schema        func() (*schema.Schema, error)
 }
 
+// signatures holds those of each Registry for as long as it lives, since to
+// compile its schemas is most of the cost of a load.
+var signatures sync.Map // weak.Pointer[toolgate.Registry] → *sync.Map
+
+func signaturesOf(r *toolgate.Registry) *sync.Map {
+	key := any(weak.Make(r))
+	known, loaded := signatures.LoadOrStore(key, new(sync.Map))
+	if !loaded {
+		runtime.AddCleanup(r, signatures.Delete, key)
+	}
+	return known.(*sync.Map)
+}
+
 func newToolSet(r *toolgate.Registry) (*toolSet, error) {
 	text, err := r.Catalog()
 	if err != nil {
@@ -47,14 +62,12 @@ func newToolSet(r *toolgate.Registry) (*toolSet, error) {
 		schema        string
 		hasAttributes bool
 	}
-	signatures := map[key]*signature{}
-	s := &toolSet{matches: map[string][]*tool{}}
+	s, known := &toolSet{matches: map[string][]*tool{}}, signaturesOf(r)
 	for _, t := range file.Tools {
 		k := key{string(t.Schema), t.HasAttributes}
-		if signatures[k] == nil {
-			signatures[k] = &signature{t.HasAttributes, sync.OnceValues(func() (*schema.Schema, error) { return schema.Compile(t.Schema) })}
-		}
-		entry := &tool{t.Name, signatures[k]}
+		compile := sync.OnceValues(func() (*schema.Schema, error) { return schema.Compile([]byte(k.schema)) })
+		shared, _ := known.LoadOrStore(k, &signature{k.hasAttributes, compile})
+		entry := &tool{t.Name, shared.(*signature)}
 		s.names, s.tools, s.matches[t.Name] = append(s.names, t.Name), append(s.tools, entry), []*tool{entry}
 	}
 	return s, nil
