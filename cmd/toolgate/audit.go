@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ext/auditlog"
+	"github.com/toolgate/toolgate/internal/suggest"
 	"github.com/toolgate/toolgate/internal/yamlfile"
 )
 
@@ -112,27 +113,31 @@ func (p *printer) verified(r auditlog.Report, keyed, knownHeads bool) {
 	p.line("Heads: %s", r.Heads)
 }
 
-// eventFilters are the fields by which events can be selected, and shown.
-var eventFilters = []struct {
+// An eventField is one by which events can be selected, and shown.
+type eventField struct {
 	name string
 	of   func(*toolgate.Event) string
-}{
-	{"kind", func(e *toolgate.Event) string { return string(e.Kind) }},
-	{"action", func(e *toolgate.Event) string { return e.Action }},
-	{"actor", func(e *toolgate.Event) string { return e.Actor }},
-	{"tool", func(e *toolgate.Event) string { return e.Tool }},
-	{"decision", func(e *toolgate.Event) string { return e.Decision }},
-	{"code", func(e *toolgate.Event) string { return string(e.Code) }},
-	{"rule", func(e *toolgate.Event) string { return e.Rule }},
-	{"tenant", func(e *toolgate.Event) string { return e.Tenant }},
-	{"agent", func(e *toolgate.Event) string { return e.Agent }},
-	{"user", func(e *toolgate.Event) string { return e.User }},
-	{"session", func(e *toolgate.Event) string { return e.Session }},
-	{"approval", func(e *toolgate.Event) string { return e.Approval }},
+	// A keyword takes any letter case. The others are names, and ACME may be another tenant than acme.
+	keyword bool
+
+	want string
+	seen []string // the values of a keyword that is wanted
 }
 
-// keywordFilters take any letter case. The others are names, and ACME may be another tenant than acme.
-var keywordFilters = []string{"kind", "action", "decision", "code"}
+var eventFields = []eventField{
+	{name: "kind", keyword: true, of: func(e *toolgate.Event) string { return string(e.Kind) }},
+	{name: "action", keyword: true, of: func(e *toolgate.Event) string { return e.Action }},
+	{name: "actor", of: func(e *toolgate.Event) string { return e.Actor }},
+	{name: "tool", of: func(e *toolgate.Event) string { return e.Tool }},
+	{name: "decision", keyword: true, of: func(e *toolgate.Event) string { return e.Decision }},
+	{name: "code", keyword: true, of: func(e *toolgate.Event) string { return string(e.Code) }},
+	{name: "rule", of: func(e *toolgate.Event) string { return e.Rule }},
+	{name: "tenant", of: func(e *toolgate.Event) string { return e.Tenant }},
+	{name: "agent", of: func(e *toolgate.Event) string { return e.Agent }},
+	{name: "user", of: func(e *toolgate.Event) string { return e.User }},
+	{name: "session", of: func(e *toolgate.Event) string { return e.Session }},
+	{name: "approval", of: func(e *toolgate.Event) string { return e.Approval }},
+}
 
 func (a *app) eventsCommand() *cobra.Command {
 	var since age
@@ -144,9 +149,9 @@ func (a *app) eventsCommand() *cobra.Command {
   toolgate audit show /var/log/toolgate --session s-1042 --json`,
 		Args: takes(0, 1),
 	}
-	wanted := make([]string, len(eventFilters))
-	for i, f := range eventFilters {
-		cmd.Flags().StringVar(&wanted[i], f.name, "", "only events with this `"+f.name+"`")
+	filters := slices.Clone(eventFields)
+	for i, f := range filters {
+		cmd.Flags().StringVar(&filters[i].want, f.name, "", "only events with this `"+f.name+"`")
 	}
 	cmd.Flags().Var(&since, "since", "only events younger than this, such as 90m or 7d")
 	return a.does(cmd, func(ctx context.Context, args []string) error {
@@ -160,7 +165,7 @@ func (a *app) eventsCommand() *cobra.Command {
 				break
 			}
 			switch {
-			case since > 0 && r.Time.Before(oldest) || !selected(&r.Event, wanted):
+			case !selects(filters, &r.Event) || since > 0 && r.Time.Before(oldest):
 			case a.json:
 				list.add(r)
 			default:
@@ -171,21 +176,32 @@ func (a *app) eventsCommand() *cobra.Command {
 			list.close()
 			a.out.write("\n")
 		}
+		for _, f := range filters { // or "denied" for "deny" would pass for a log without denials
+			if err == nil && len(f.seen) > 0 && !slices.Contains(f.seen, strings.ToLower(f.want)) {
+				a.diag.line("No event has the %s %q: %s", f.name, f.want, suggest.Fix(f.want, f.seen))
+			}
+		}
 		return err
 	})
 }
 
-func selected(e *toolgate.Event, wanted []string) bool {
-	for i, want := range wanted {
-		f := eventFilters[i]
-		if slices.Contains(keywordFilters, f.name) {
-			want = strings.ToLower(want)
+// maxKeywords is more than any field has, unless the log is damaged.
+const maxKeywords = 100
+
+// selects reports whether e passes every filter, and notes its keywords in them.
+func selects(filters []eventField, e *toolgate.Event) bool {
+	passes := true
+	for i, f := range filters {
+		if f.want == "" {
+			continue
 		}
-		if want != "" && want != f.of(e) {
-			return false
+		value := f.of(e)
+		if f.keyword && value != "" && len(f.seen) < maxKeywords && !slices.Contains(f.seen, value) {
+			filters[i].seen = append(f.seen, value)
 		}
+		passes = passes && (value == f.want || f.keyword && strings.EqualFold(value, f.want))
 	}
-	return true
+	return passes
 }
 
 func (p *printer) event(e *toolgate.Event) {
@@ -196,7 +212,7 @@ func (p *printer) event(e *toolgate.Event) {
 		}
 		parts = append(parts, when(value != "", name+"="+value))
 	}
-	for _, f := range eventFilters {
+	for _, f := range eventFields {
 		add(f.name, f.of(e))
 	}
 	add("status", string(e.Status))

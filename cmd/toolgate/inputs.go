@@ -44,21 +44,32 @@ func (c *catalogFile) tools() ([]catalog.Tool, error) {
 	return file.Tools, err
 }
 
-// policy reads a policy file for the catalogue's tools.
-func (c *catalogFile) policy(path string) (*trial.Policy, error) {
+// A loader reads policy files for one set of tools.
+type loader func(path string) (*trial.Policy, error)
+
+func (c *catalogFile) loader() (loader, error) {
 	tools, err := c.tools()
 	if err != nil {
 		return nil, err
 	}
-	return loadPolicy(path, tools)
+	return policyLoader(tools)
 }
 
-func loadPolicy(path string, tools []catalog.Tool) (*trial.Policy, error) {
+// policy reads one policy file for the catalogue's tools.
+func (c *catalogFile) policy(path string) (*trial.Policy, error) {
+	load, err := c.loader()
+	if err != nil {
+		return nil, err
+	}
+	return load(path)
+}
+
+func policyLoader(tools []catalog.Tool) (loader, error) {
 	registry, err := replay.NewRegistry(tools, nil)
 	if err != nil {
 		return nil, fmt.Errorf("the catalogue has faulty tools:\n%w", err)
 	}
-	return trial.Load(path, tools, registry)
+	return func(path string) (*trial.Policy, error) { return trial.Load(path, tools, registry) }, nil
 }
 
 // subjectFlags adds the flags that say who calls, and what the tools' Attributes would find.

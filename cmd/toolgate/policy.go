@@ -39,11 +39,15 @@ func (a *app) checkCommand() *cobra.Command {
 	}
 	tools := catalogFlag(cmd)
 	return a.does(cmd, func(_ context.Context, paths []string) error {
+		load, err := tools.loader()
+		if err != nil {
+			return err
+		}
 		var results []checked
 		faults := 0
 		for _, path := range paths {
 			c := checked{File: path, Problems: []policyfile.Problem{}}
-			p, err := tools.policy(path)
+			p, err := load(path)
 			if faulty, ok := errors.AsType[*policyfile.Error](err); ok {
 				c.Problems = faulty.Problems
 			} else if err != nil {
@@ -54,7 +58,7 @@ func (a *app) checkCommand() *cobra.Command {
 			}
 			results, faults = append(results, c), faults+len(c.Problems)
 		}
-		err := a.report(results, func() { a.out.checked(results) })
+		err = a.report(results, func() { a.out.checked(results) })
 		if faults > 0 {
 			return failf(exitNo, "found %s", count(faults, "fault"))
 		}

@@ -144,9 +144,13 @@ func (r *replayRun) loadPolicy(ctx context.Context, in *recordings) error {
 		}
 		tools = survey.Tools()
 	}
-	p, err := loadPolicy(r.policy, tools)
+	load, err := policyLoader(tools)
+	if err != nil {
+		return err
+	}
+	p, err := load(r.policy)
 	if _, faulty := errors.AsType[*policyfile.Error](err); faulty && r.config.Tools == nil {
-		err = fmt.Errorf("%w\nWithout --catalog, a policy may name only the tools and arguments that the recordings have", err)
+		err = fmt.Errorf("%w\nWithout --catalog, a policy may name only the tools that the recordings have", err)
 	}
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return err

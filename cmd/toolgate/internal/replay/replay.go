@@ -14,6 +14,7 @@ import (
 	"github.com/sashabaranov/go-openai"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/cmd/toolgate/internal/trial"
 	"github.com/toolgate/toolgate/internal/args"
 	"github.com/toolgate/toolgate/internal/catalog"
 	"github.com/toolgate/toolgate/internal/ledger"
@@ -27,7 +28,7 @@ type Config struct {
 	// taken for repeatable writes unless a glob in Reads matches them.
 	Tools []catalog.Tool
 	Reads []string
-	// Policy may name tools that a conversation does not have.
+	// Policy is that of a file, and may name tools that a conversation does not have.
 	Policy toolgate.PolicyConfig
 	// Session is that of every conversation. Its ID is not used.
 	Session toolgate.Session
@@ -39,6 +40,7 @@ type Config struct {
 // Store of its own. It is not safe for concurrent use.
 type Replayer struct {
 	config  Config
+	index   *trial.Index
 	catalog *toolset
 	cache   map[string]*toolset
 	cached  int // bytes
@@ -49,7 +51,7 @@ type Replayer struct {
 func New(c Config) (r *Replayer, err error) {
 	c.Session.ID = "replay"
 	r = &Replayer{config: c, cache: map[string]*toolset{}, summary: newSummary()}
-	if c.Tools != nil {
+	if r.index, err = trial.NewIndex(c.Policy); err == nil && c.Tools != nil {
 		names := map[string]string{}
 		for _, t := range c.Tools {
 			names[t.Name] = t.Name

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -125,34 +126,36 @@ func (r *Replayer) compile(tools []catalog.Tool, names map[string]string) (*tool
 	if err != nil {
 		return nil, err
 	}
-	policy, err := toolgate.NewPolicy(narrow(r.config.Policy, tools))
+	policy, err := toolgate.NewPolicy(r.narrow(tools))
 	return &toolset{registry, policy, names}, err
 }
 
-// narrow returns the part of a policy that bears on some tools, as a Gate
+// narrow returns the part of the policy that bears on some tools, as a Gate
 // refuses any other. It leaves out who must approve, so that every approval
 // is asked of Config.Confirm.
-func narrow(p toolgate.PolicyConfig, tools []catalog.Tool) toolgate.PolicyConfig {
-	present := func(patterns []string) []string {
-		return slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool {
-			return !slices.ContainsFunc(tools, func(t catalog.Tool) bool { return glob.Match(pattern, t.Name) })
-		})
-	}
+func (r *Replayer) narrow(tools []catalog.Tool) toolgate.PolicyConfig {
 	part := toolgate.PolicyConfig{Grants: toolgate.Grants{}}
-	for role, patterns := range p.Grants {
-		part.Grants[role] = present(patterns)
-	}
-	for _, rule := range p.Rules {
-		if left := present(rule.Tools); len(left) > 0 || len(rule.Tools) == 0 {
-			rule.Tools, rule.Stages, rule.TTL = left, nil, 0
-			part.Rules = append(part.Rules, rule)
+	rules, quotas := map[int][]string{}, map[int][]string{} // their tools, by their places
+	for _, t := range tools {
+		for _, role := range r.index.Grantees(t.Name) {
+			part.Grants[role] = append(part.Grants[role], t.Name)
+		}
+		for _, i := range r.index.Rules(t.Name) {
+			rules[i] = append(rules[i], t.Name)
+		}
+		for _, i := range r.index.Quotas(t.Name) {
+			quotas[i] = append(quotas[i], t.Name)
 		}
 	}
-	for _, quota := range p.Quotas {
-		if left := present(quota.Tools); len(left) > 0 || len(quota.Tools) == 0 {
-			quota.Tools, quota.Stages, quota.TTL = left, nil, 0
-			part.Quotas = append(part.Quotas, quota)
-		}
+	for i, names := range rules {
+		rule := r.config.Policy.Rules[i]
+		rule.Tools, rule.Stages, rule.TTL = names, nil, 0
+		part.Rules = append(part.Rules, rule)
+	}
+	for _, i := range slices.Sorted(maps.Keys(quotas)) { // unlike rules, they have an order
+		quota := r.config.Policy.Quotas[i]
+		quota.Tools, quota.Stages, quota.TTL = quotas[i], nil, 0
+		part.Quotas = append(part.Quotas, quota)
 	}
 	return part
 }

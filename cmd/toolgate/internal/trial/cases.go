@@ -3,7 +3,6 @@ package trial
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/toolgate/toolgate"
@@ -46,6 +45,7 @@ func (p *Policy) ReadCases(path string) (cases []Case, err error) {
 	for _, rule := range p.Config.Rules {
 		rules = append(rules, rule.Name)
 	}
+	slices.Sort(rules)
 	for _, n := range top["cases"].List() {
 		f := n.Fields([]string{"tool", "want"}, "name", "args", "subject", "attrs", "untrusted", "trusted_text", "rule", "votes")
 		c := Case{File: path, Line: n.Line(), WantRule: oneOf(f["rule"], "rule", rules), WantVotes: f["votes"].Int(1), Call: Call{
@@ -67,10 +67,10 @@ func (p *Policy) ReadCases(path string) (cases []Case, err error) {
 	return cases, file.Err()
 }
 
-func oneOf(n yamlfile.Node, kind string, known []string) string {
+func oneOf(n yamlfile.Node, kind string, sorted []string) string {
 	word := n.Text()
-	if word != "" && !slices.Contains(known, word) {
-		n.Unknown(kind, known)
+	if _, known := slices.BinarySearch(sorted, word); word != "" && !known {
+		n.Unknown(kind, sorted)
 	}
 	return word
 }
@@ -80,10 +80,9 @@ func (p *Policy) subject(n yamlfile.Node, s toolgate.Subject) toolgate.Subject {
 	f := n.Fields(nil, "roles", "agent", "user", "tenant", "attrs")
 	s.Agent, s.User, s.Tenant = cmp.Or(f["agent"].Text(), s.Agent), cmp.Or(f["user"].Text(), s.User), cmp.Or(f["tenant"].Text(), s.Tenant)
 	if f["roles"].Present() {
-		known := slices.Sorted(maps.Keys(p.Config.Grants))
 		s.Roles = []string{}
 		for _, role := range f["roles"].List() {
-			s.Roles = append(s.Roles, oneOf(role, "role", known))
+			s.Roles = append(s.Roles, oneOf(role, "role", p.roles))
 		}
 	}
 	if f["attrs"].Present() {

@@ -67,12 +67,12 @@ type RuleResult struct {
 
 // Explain decides a call to one of the tools, and says why.
 func (p *Policy) Explain(c Call) (Explanation, error) {
-	i := slices.IndexFunc(p.tools, func(t catalog.Tool) bool { return t.Name == c.Tool })
-	if i < 0 {
+	tool, ok := p.tools[c.Tool]
+	if !ok {
 		return Explanation{}, fmt.Errorf("unknown tool %q: %s", c.Tool, suggest.Fix(c.Tool, p.Tools()))
 	}
-	e := Explanation{Tool: p.tools[i], GrantedTo: p.Grantees(c.Tool), Rules: []RuleResult{}}
-	request, invalid := p.request(c, e.Tool)
+	e := Explanation{Tool: tool, GrantedTo: append([]string{}, p.Grantees(c.Tool)...), Rules: []RuleResult{}}
+	request, invalid := p.request(c, tool)
 
 	// As in a Gate, a missing grant comes before a fault in the arguments.
 	decision, reason := toolgate.Authorize(p.grantsOnly, request)
@@ -87,22 +87,17 @@ func (p *Policy) Explain(c Call) (Explanation, error) {
 		e.Stages, e.TTLSeconds = reason.Stages, int64(reason.TTL.Seconds())
 	}
 
-	for _, probe := range p.probes {
-		if !covers(probe.rule.Tools, c.Tool) {
-			continue
-		}
-		result := probe.describe()
+	for _, i := range p.Rules(c.Tool) {
+		result := p.probes[i].describe()
 		if asked {
-			if err := probe.ask(request, p.Config.Grants, &result); err != nil {
+			if err := p.probes[i].ask(request, &result); err != nil {
 				return Explanation{}, err
 			}
 		}
 		e.Rules = append(e.Rules, result)
 	}
-	for _, q := range p.Config.Quotas {
-		if covers(q.Tools, c.Tool) {
-			e.Quotas = append(e.Quotas, q)
-		}
+	for _, i := range p.Quotas(c.Tool) {
+		e.Quotas = append(e.Quotas, p.Config.Quotas[i])
 	}
 	return e, nil
 }
@@ -130,45 +125,41 @@ type probe struct {
 	rule toolgate.Rule
 	line int
 	when string
-
-	policy           *toolgate.Policy
-	consulted, holds bool
-	err              error
 }
 
-func (p *probe) describe() RuleResult {
+func (p probe) describe() RuleResult {
 	return RuleResult{Name: p.rule.Name, Line: p.line, Decision: p.rule.Decision.String(), Roles: p.rule.Roles, When: p.when, Match: NotAsked}
 }
 
-func (p *probe) ask(r toolgate.Request, grants toolgate.Grants, result *RuleResult) (err error) {
-	if p.policy == nil {
-		watched := p.rule
-		watched.When = func(r toolgate.Request) (bool, error) {
-			if p.consulted, p.holds = true, true; p.rule.When != nil {
-				p.holds, p.err = p.rule.When(r)
-			}
-			return p.holds, p.err
+// ask takes a request that is granted, for a tool that the rule covers.
+func (p probe) ask(r toolgate.Request, result *RuleResult) error {
+	var consulted, holds bool
+	var fault error
+	watched := p.rule
+	watched.Tools, watched.When = nil, func(r toolgate.Request) (bool, error) {
+		if consulted, holds = true, true; p.rule.When != nil {
+			holds, fault = p.rule.When(r)
 		}
-		if p.policy, err = toolgate.NewPolicy(toolgate.PolicyConfig{Grants: grants, Rules: []toolgate.Rule{watched}}); err != nil {
-			return err
-		}
+		return holds, fault
 	}
-	p.consulted, p.err = false, nil
-	decision, reason := toolgate.Authorize(p.policy, r)
-	switch {
-	case !p.consulted:
+	alone, err := toolgate.NewPolicy(toolgate.PolicyConfig{Grants: toolgate.Grants{r.Subject.Roles[0]: {r.Tool}}, Rules: []toolgate.Rule{watched}})
+	if err != nil {
+		return err
+	}
+	switch decision, reason := toolgate.Authorize(alone, r); {
+	case !consulted:
 		result.Match = OtherRoles
 	case reason.Err != nil:
 		result.Match = Failed
-	case !p.holds || p.err != nil:
+	case !holds || fault != nil:
 		result.Match = NotMatched
 	case decision != p.rule.Decision || reason.Rule != p.rule.Name:
 		result.Match = Suspended
 	default:
 		result.Match = Matched
 	}
-	if p.err != nil {
-		result.Detail = p.err.Error()
+	if fault != nil {
+		result.Detail = fault.Error()
 	}
 	return nil
 }

@@ -3,25 +3,26 @@
 package trial
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/ext/policyfile"
 	"github.com/toolgate/toolgate/internal/catalog"
-	"github.com/toolgate/toolgate/internal/glob"
 	"github.com/toolgate/toolgate/internal/yamlfile"
 )
 
-// A Policy is a policy file with the tools that it is for. It is not safe for concurrent use.
+// A Policy is a policy file with the tools that it is for.
 type Policy struct {
 	Config toolgate.PolicyConfig
+	*Index
 
-	tools      []catalog.Tool
+	tools      map[string]catalog.Tool
 	registry   *toolgate.Registry
 	whole      *toolgate.Policy
 	grantsOnly *toolgate.Policy
-	probes     []*probe // one a rule
+	probes     []probe // one a rule
 }
 
 // Load reads the policy file at path, for the tools of a catalogue and their
@@ -31,7 +32,10 @@ func Load(path string, tools []catalog.Tool, registry *toolgate.Registry) (*Poli
 	if err != nil {
 		return nil, err
 	}
-	p := &Policy{tools: tools, registry: registry}
+	p := &Policy{tools: map[string]catalog.Tool{}, registry: registry}
+	for _, t := range tools {
+		p.tools[t.Name] = t
+	}
 	if p.Config, err = policyfile.Parse(path, text, registry); err != nil {
 		return nil, err
 	}
@@ -41,9 +45,12 @@ func Load(path string, tools []catalog.Tool, registry *toolgate.Registry) (*Poli
 	if p.grantsOnly, err = toolgate.NewPolicy(toolgate.PolicyConfig{Grants: p.Config.Grants}); err != nil {
 		return nil, err
 	}
+	if p.Index, err = NewIndex(p.Config); err != nil {
+		return nil, err
+	}
 	// A PolicyConfig does not say where its rules stand, nor what their conditions read like.
 	for i, n := range member(yamlfile.Parse(path, text).Root(), "rules").List() {
-		p.probes = append(p.probes, &probe{rule: p.Config.Rules[i], line: n.Line(), when: strings.TrimSpace(member(n, "when").Text())})
+		p.probes = append(p.probes, probe{rule: p.Config.Rules[i], line: n.Line(), when: strings.TrimSpace(member(n, "when").Text())})
 	}
 	return p, nil
 }
@@ -63,26 +70,5 @@ func (p *Policy) Digest() string {
 	return reason.Policy
 }
 
-// Tools returns the names of the tools.
-func (p *Policy) Tools() (names []string) {
-	for _, t := range p.tools {
-		names = append(names, t.Name)
-	}
-	return names
-}
-
-// Grantees returns the roles that are granted a tool, sorted.
-func (p *Policy) Grantees(tool string) []string {
-	roles := []string{}
-	for role, patterns := range p.Config.Grants {
-		if covers(patterns, tool) {
-			roles = append(roles, role)
-		}
-	}
-	slices.Sort(roles)
-	return roles
-}
-
-func covers(patterns []string, tool string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, tool) })
-}
+// Tools returns the names of the tools, sorted.
+func (p *Policy) Tools() []string { return slices.Sorted(maps.Keys(p.tools)) }

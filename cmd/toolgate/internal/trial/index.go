@@ -1,0 +1,45 @@
+package trial
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/glob"
+)
+
+// An Index finds what a policy file says of a tool, at a cost that does not
+// depend on what it says of others.
+type Index struct {
+	roles                   []string
+	places                  []int
+	byRole, byRule, byQuota glob.Index
+}
+
+// NewIndex returns the Index of c.
+func NewIndex(c toolgate.PolicyConfig) (x *Index, err error) {
+	x = &Index{roles: slices.Sorted(maps.Keys(c.Grants))}
+	for i, role := range x.roles {
+		err = errors.Join(err, x.byRole.Add(i, c.Grants[role]))
+	}
+	for i, rule := range c.Rules {
+		err = errors.Join(err, x.byRule.Add(i, rule.Tools))
+	}
+	for i, quota := range c.Quotas {
+		err = errors.Join(err, x.byQuota.Add(i, quota.Tools))
+	}
+	for i := range max(len(c.Rules), len(c.Quotas)) {
+		x.places = append(x.places, i)
+	}
+	return x, err
+}
+
+// Grantees returns the roles that are granted a tool, sorted.
+func (x *Index) Grantees(tool string) []string { return glob.Select(&x.byRole, tool, x.roles) }
+
+// Rules returns the places of the rules that bear on a tool, in order.
+func (x *Index) Rules(tool string) []int { return glob.Select(&x.byRule, tool, x.places) }
+
+// Quotas is like Rules.
+func (x *Index) Quotas(tool string) []int { return glob.Select(&x.byQuota, tool, x.places) }
