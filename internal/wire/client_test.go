@@ -107,6 +107,9 @@ func TestBadBodiesUnderStatus200(t *testing.T) {
 		{false, `{"error":{"message":"busy","code":"503"}}`, "busy", true},
 		{false, `{"error":"no such model"}`, "no such model", false},
 		{false, `{"object":"error","message":"odd"}`, "odd", false},
+		{false, `{"object":"error","message":"busy","code":503}`, "busy", true},
+		{false, strings.Repeat("\n", 300) + `{"detail":"odd"}`, "odd", false},
+		{false, strings.Repeat("\n", 300) + "Gateway gave up", "Gateway gave up", false},
 		{false, `<html>Sign in`, "check BaseURL", false},
 		{false, `{"choices":7}`, "decoding", false},
 		{false, "\n\n", "cut short", true},
@@ -114,6 +117,12 @@ func TestBadBodiesUnderStatus200(t *testing.T) {
 		{true, ": keep-alive\n\ndata: {\"id\":\"r\", \"error\":{\"message\":\"busy\",\"type\":\"server_error\"}}\n\n", "busy", true},
 		{true, lastEvent + "\ndata: {\"error\":\"withdrawn\"}\n", "withdrawn", false},
 		{true, "\n{\n \"error\": {\"message\": \"no balance\"}\n}", "no balance", false},
+		{true, `error: {"code":400,"message":"context is full"}` + "\n\ndata: [DONE]\n", "context is full", false},
+		{true, lastEvent + "\nerror: out of memory\n", "out of memory", false},
+		{true, `data: {"object":"error","message":"too long","code":400}` + "\n\ndata: [DONE]\n", "too long", false},
+		{true, "event: error\n" + `data: {"message":"busy","code":503}` + "\n", "busy", true},
+		{true, "event: error\n" + `data: {"error":{"message":"busy","code":503}}` + "\n", "busy", true},
+		{true, "event: error\ndata: no such model\n", "no such model", false},
 		{true, `<html>Sign in`, "check BaseURL", false},
 		{true, "data: [DONE]\n", "finish reason", true},
 		{true, "dat", "finish reason", true},
@@ -122,6 +131,33 @@ func TestBadBodiesUnderStatus200(t *testing.T) {
 		_, err := fetchBody(t, c.stream, strings.NewReader(c.body))
 		assert.ErrorContains(t, err, c.says, c.body)
 		assert.Equal(t, c.passing, wire.Passing(err, true), c.body)
+	}
+}
+
+func TestAStreamDoesWithoutUsageWhereAskingIsRefused(t *testing.T) {
+	for _, c := range []struct {
+		refusal      string
+		always, fine bool
+		requests     int
+	}{
+		{`{"object":"error","message":{"detail":[{"loc":["body","stream_options","include_usage"]}]}}`, false, true, 2},
+		{`{"error":{"message":"Unknown parameter: 'stream_options'."}}`, false, true, 2},
+		{`{"error":{"message":"Unknown parameter: 'stream_options'."}}`, true, false, 2},
+		{`{"error":{"message":"no such model"}}`, true, false, 1},
+	} {
+		requests := 0
+		client := wire.NewClient(openai.ClientConfig{HTTPClient: doer(func(req *http.Request) (*http.Response, error) {
+			requests++
+			sent, err := io.ReadAll(req.Body)
+			status, body := http.StatusOK, lastEvent
+			if c.always || strings.Contains(string(sent), "stream_options") {
+				status, body = http.StatusUnprocessableEntity, c.refusal
+			}
+			return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(body))}, err
+		})}, wire.Compatible)
+		_, err := wire.Fetch(t.Context(), client, ask(true, hello), wire.FetchOptions{Retries: -1})
+		assert.Equal(t, c.fine, err == nil, err)
+		assert.Equal(t, c.requests, requests)
 	}
 }
 

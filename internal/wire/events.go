@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-
-	openai "github.com/sashabaranov/go-openai"
 )
 
 // An eventReader passes on the data events of a stream, mended, and nothing
@@ -20,8 +18,9 @@ type eventReader struct {
 	pending []byte
 	err     error
 
-	begun bool   // a data event has come
-	stray []byte // what came in place of events
+	begun  bool   // a data event has come
+	failed bool   // the event is named "error"
+	stray  []byte // what came in place of events
 }
 
 // maxStray is room enough for an error body.
@@ -60,15 +59,23 @@ func (r *eventReader) next() ([]byte, error) {
 		return nil, r.end()
 	}
 	line := bytes.TrimPrefix(r.lines.Bytes(), []byte("\ufeff"))
-	data, ok := bytes.CutPrefix(line, []byte("data:"))
-	if !ok {
-		field, _, _ := bytes.Cut(line, []byte(":"))
-		if !slices.Contains([]string{"", "event", "id", "retry"}, string(field)) {
-			r.stray = append(r.stray, line[:min(len(line), maxStray-len(r.stray))]...)
-		}
-		return nil, nil
+	field, value, _ := bytes.Cut(line, []byte(":"))
+	switch value = bytes.TrimSpace(value); string(field) {
+	case "data":
+		return r.data(value)
+	case "error": // llama.cpp's own field
+		return nil, reportedError(value)
+	case "event":
+		r.failed = string(value) == "error"
+	case "", "id", "retry":
+	default:
+		r.stray = append(r.stray, line[:min(len(line), maxStray-len(r.stray))]...)
 	}
-	switch data = bytes.TrimSpace(data); string(data) {
+	return nil, nil
+}
+
+func (r *eventReader) data(data []byte) ([]byte, error) {
+	switch string(data) {
 	case "":
 		return nil, nil
 	case "[DONE]":
@@ -76,10 +83,12 @@ func (r *eventReader) next() ([]byte, error) {
 	}
 	r.begun = true
 	mended, err := r.mender.mend(data)
-	if err != nil {
-		if errors.Is(err, io.ErrUnexpectedEOF) && r.lines.Err() != nil {
-			return nil, r.end() // a failed read hands over its half line first
-		}
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF) && r.lines.Err() != nil:
+		return nil, r.end() // a failed read hands over its half line first
+	case r.failed && !reported(err):
+		return nil, reportedError(data)
+	case err != nil:
 		return nil, unreadable(data, err)
 	}
 	return slices.Concat([]byte("data: "), mended, []byte("\n")), nil
@@ -92,8 +101,7 @@ func (r *eventReader) end() error {
 	case err != nil:
 		return err
 	}
-	_, err := r.mender.mend(r.stray)
-	if _, reported := errors.AsType[*openai.APIError](err); reported {
+	if _, err := r.mender.mend(r.stray); reported(err) {
 		return err
 	}
 	// Less than a field's name is a stream cut in its first line.

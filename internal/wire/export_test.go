@@ -1,9 +1,6 @@
 package wire
 
-import (
-	"net/http"
-	"time"
-)
+import "net/http"
 
 // The tests are outside the package, because the fake provider's package imports this one.
 
@@ -22,8 +19,6 @@ var (
 )
 
 func Mend(body []byte) ([]byte, error) { return new(mender).mend(body) }
-
-func QueueLimit(o FetchOptions, stream bool) time.Duration { return newWatch(o, stream).queue }
 
 func Outgoing(req *http.Request, d Dialect) error {
 	_, _, err := transport{dialect: d}.outgoing(req)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	openai "github.com/sashabaranov/go-openai"
@@ -26,12 +27,6 @@ type FetchOptions struct {
 	// providers are silent until the whole reply is written.
 	Stall time.Duration
 
-	// Queue is the longest the provider may send nothing but keep-alives.
-	// Zero means 15 minutes for a stream and 30 for a plain request; it is
-	// never less than Stall. A client not made by NewClient hides keep-alives,
-	// so with one this is the limit from the headers to the first text.
-	Queue time.Duration
-
 	// OnText and OnReasoning get the first choice's text as it arrives, or
 	// whole if the request is plain. Either may be nil. Once either has been
 	// called nothing is retried, so that nobody sees anything twice.
@@ -41,15 +36,11 @@ type FetchOptions struct {
 // Fetch gets one reply, plain or streamed as req.Stream says. It retries
 // after a 408, 429 or 5xx status, a stall or a cut connection.
 func Fetch(ctx context.Context, c *openai.Client, req openai.ChatCompletionRequest, o FetchOptions) (openai.ChatCompletionResponse, error) {
-	req.StreamOptions = nil
-	if req.Stream {
-		req.StreamOptions = &openai.StreamOptions{IncludeUsage: true}
-	}
 	if o.Retries == 0 {
 		o.Retries = defaultRetries
 	}
 	for tries := 1; ; tries++ {
-		a := attempt{options: o, watch: newWatch(o, req.Stream)}
+		a := attempt{options: o, watch: newWatch(o.Stall, req.Stream)}
 		resp, err := a.run(ctx, c, req)
 		if err == nil {
 			return resp, nil
@@ -102,6 +93,7 @@ func (a *attempt) run(ctx context.Context, c *openai.Client, req openai.ChatComp
 }
 
 func (a *attempt) plain(ctx context.Context, c *openai.Client, req openai.ChatCompletionRequest) (openai.ChatCompletionResponse, error) {
+	req.StreamOptions = nil
 	resp, err := c.CreateChatCompletion(ctx, req)
 	if err != nil {
 		a.watch.header = resp.Header()
@@ -119,7 +111,12 @@ func (a *attempt) plain(ctx context.Context, c *openai.Client, req openai.ChatCo
 }
 
 func (a *attempt) stream(ctx context.Context, c *openai.Client, req openai.ChatCompletionRequest) (openai.ChatCompletionResponse, error) {
+	req.StreamOptions = &openai.StreamOptions{IncludeUsage: true}
 	stream, err := c.CreateChatCompletionStream(ctx, req)
+	if err != nil && strings.Contains(err.Error(), "stream_options") {
+		req.StreamOptions = nil // Mistral refuses it, and sends usage unasked
+		stream, err = c.CreateChatCompletionStream(ctx, req)
+	}
 	if err != nil {
 		return openai.ChatCompletionResponse{}, err
 	}
@@ -159,8 +156,7 @@ func (a *attempt) stream(ctx context.Context, c *openai.Client, req openai.ChatC
 // salvage keeps a reply whose connection failed after its finish reason, when
 // at most the usage is missing.
 func salvage(ctx context.Context, acc *Accumulator, err error) (openai.ChatCompletionResponse, error) {
-	_, reported := errors.AsType[*openai.APIError](err)
-	cut := ctx.Err() == nil && !reported && passing(err, true)
+	cut := ctx.Err() == nil && !reported(err) && passing(err, true)
 	if cut || errors.Is(context.Cause(ctx), ErrStalled) {
 		if resp, incomplete := acc.Response(); incomplete == nil {
 			return resp, nil

@@ -168,7 +168,10 @@ func TestStallLimits(t *testing.T) {
 			assert.ErrorIs(t, got.err, wire.ErrStalled)
 			assert.Equal(t, after, got.took)
 		}
-		queue := wire.QueueLimit(o, s.stream)
+		queue := 30 * time.Minute
+		if s.stream {
+			queue = 15 * time.Minute
+		}
 
 		queued := s.fetch(t.Context(), o, step{Reply: fine, KeepAlives: 300, Pause: 2 * time.Second})
 		require.NoError(t, queued.err, "ten minutes in the queue are no stall")
@@ -215,7 +218,7 @@ func TestOnlyTextKeepsAStreamAlive(t *testing.T) {
 			c := wire.NewClient(openai.ClientConfig{HTTPClient: doer(func(req *http.Request) (*http.Response, error) {
 				return &http.Response{StatusCode: http.StatusOK, Body: &drip{ctx: req.Context(), event: event}}, nil
 			})}, wire.OpenAI)
-			return wire.Fetch(t.Context(), c, ask(true, hello), wire.FetchOptions{Retries: -1, Stall: 2 * time.Second, Queue: time.Minute})
+			return wire.Fetch(t.Context(), c, ask(true, hello), wire.FetchOptions{Retries: -1, Stall: 2 * time.Second})
 		}
 		const event = `data: {"choices":[{"delta":{"content":%q}}]}`
 		_, err := fetch(func(int) string { return fmt.Sprintf(event, "") })
@@ -223,10 +226,10 @@ func TestOnlyTextKeepsAStreamAlive(t *testing.T) {
 
 		// Slow text outlasts both limits, and a stall after the finish loses nothing.
 		resp, err := fetch(func(n int) string {
-			return []string{fmt.Sprintf(event, "."), lastEvent, ": keep-alive"}[min(max(n-100, 0), 2)]
+			return []string{fmt.Sprintf(event, "."), lastEvent, ": keep-alive"}[min(max(n-1000, 0), 2)]
 		})
 		require.NoError(t, err)
-		assert.Equal(t, strings.Repeat(".", 100)+"ok", resp.Choices[0].Message.Content)
+		assert.Equal(t, strings.Repeat(".", 1000)+"ok", resp.Choices[0].Message.Content)
 	})
 }
 

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,6 +26,11 @@ func (m *mender) mend(body []byte) ([]byte, error) {
 			m.key("choices").array(m.choice)
 		case "error":
 			report = m.take()
+		case "object":
+			v := m.take()
+			if m.put("object", v); string(v) == `"error"` { // vLLM and Mistral do not wrap theirs
+				report = or(report, body)
+			}
 		default:
 			m.keep(name)
 		}
@@ -37,12 +43,23 @@ func (m *mender) mend(body []byte) ([]byte, error) {
 	case "", "null", "false", `""`, "{}":
 		return mended, nil
 	}
-	reported := new(openai.APIError)
-	if json.Unmarshal(report, reported) != nil || reported.Message == "" {
-		reported.Message = fmt.Sprintf("%.500s", report)
+	return nil, reportedError(report)
+}
+
+// reportedError reads an error that came under status 200.
+func reportedError(report []byte) error {
+	e := new(openai.APIError)
+	if json.Unmarshal(report, e) != nil || e.Message == "" {
+		e.Message = fmt.Sprintf("%.500s", report)
 	}
-	reported.HTTPStatusCode, reported.HTTPStatus = http.StatusOK, "200 OK"
-	return nil, reported
+	e.HTTPStatusCode, e.HTTPStatus = http.StatusOK, "200 OK"
+	return e
+}
+
+// reported tells the provider's own word from a failure to hear it.
+func reported(err error) bool {
+	_, ok := errors.AsType[*openai.APIError](err)
+	return ok
 }
 
 func (m *mender) choice() {
@@ -90,6 +107,7 @@ func (m *mender) call() {
 
 // mendPlain mends a whole reply, down to its ids and finish reason.
 func mendPlain(body []byte) ([]byte, error) {
+	body = bytes.TrimSpace(body) // or an error would quote only keep-alives
 	mended, err := new(mender).mend(body)
 	if err != nil {
 		return nil, unreadable(body, err)
@@ -110,7 +128,7 @@ func mendPlain(body []byte) ([]byte, error) {
 // unreadable explains why mend failed. Text that merely ends early is a cut
 // connection, and is worth a retry; a login page is not.
 func unreadable(body []byte, err error) error {
-	if _, reported := errors.AsType[*openai.APIError](err); reported {
+	if reported(err) {
 		return err
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,11 +17,13 @@ var ErrStalled = errors.New("the provider stalled")
 // so that NewClient's transport can tell it what go-openai hides: keep-alives,
 // and the headers of a failed stream.
 type watch struct {
-	stall, queue time.Duration
-	header       http.Header // of the response
-	connected    atomic.Bool
-	informed     atomic.Bool // the transport reports keep-alives
-	begun        bool        // text has come, so the request is no longer queued
+	stall time.Duration // the longest silence
+	queue time.Duration // the longest run of keep-alives without text
+
+	header    http.Header // of the response
+	connected atomic.Bool
+	informed  atomic.Bool // the transport reports keep-alives
+	begun     bool        // text has come, so the request is no longer queued
 
 	silence *time.Timer // since the last byte
 	waiting *time.Timer // since the last text
@@ -30,13 +31,15 @@ type watch struct {
 
 type watchKey struct{}
 
-func newWatch(o FetchOptions, stream bool) *watch {
-	stall, queue := 10*time.Minute, 30*time.Minute
+func newWatch(stall time.Duration, stream bool) *watch {
+	w := &watch{stall: 10 * time.Minute, queue: 30 * time.Minute}
 	if stream {
-		stall, queue = 3*time.Minute, 15*time.Minute
+		w.stall, w.queue = 3*time.Minute, 15*time.Minute
 	}
-	stall = cmp.Or(max(o.Stall, 0), stall)
-	return &watch{stall: stall, queue: max(cmp.Or(max(o.Queue, 0), queue), stall)}
+	if stall > 0 {
+		w.stall, w.queue = stall, max(w.queue, stall)
+	}
+	return w
 }
 
 // start returns the context for the request, and a function that releases it.
