@@ -137,16 +137,12 @@ func (p *Provider) Err() error {
 }
 
 func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
-	if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/chat/completions") {
-		sendError(w, http.StatusNotFound, "gatetest serves only POST /chat/completions")
-		return
-	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
 	if err != nil {
 		sendError(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	e, refused := p.accept(body)
+	e, refused := p.accept(r, body)
 	switch {
 	case refused == nil:
 		e.play(r.Context(), w)
@@ -158,12 +154,15 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 // accept records a request and takes the step that answers it.
-func (p *Provider) accept(body []byte) (exchange, *refusal) {
+func (p *Provider) accept(r *http.Request, body []byte) (exchange, *refusal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.requests = append(p.requests, body)
 	req, refused := check(body, p.dialect, p.thoughts)
-	if refused == nil && len(p.script) == 0 {
+	switch {
+	case r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/chat/completions"):
+		refused = &refusal{status: http.StatusNotFound, reason: "gatetest serves only POST /chat/completions"}
+	case refused == nil && len(p.script) == 0:
 		refused = refuse("the script has run out: add a step with Reply or Play")
 	}
 	if refused != nil {

@@ -135,6 +135,14 @@ func TestEachRuleRejects(t *testing.T) {
 	}
 }
 
+func TestAnotherEndpointIsARefusal(t *testing.T) {
+	p := gatetest.NewMemoryProvider(gatetest.OpenAI)
+	defer p.Close()
+	_, err := openai.NewClientWithConfig(p.Config()).ListModels(t.Context())
+	assert.ErrorContains(t, err, "404")
+	assert.ErrorContains(t, p.Err(), "only POST /chat/completions")
+}
+
 func TestReasoningMustBeVerbatim(t *testing.T) {
 	call := gatetest.Call("f", "{}")
 	call.ID = "a"
