@@ -60,6 +60,9 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		}
 		return nil, s.fail("open", err)
 	}
+	s.turn <- struct{}{}
+	defer s.endTurn()
+	s.scrubSoon() // an earlier process may have died before it could
 	return s, nil
 }
 

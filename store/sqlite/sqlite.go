@@ -163,10 +163,11 @@ func (s *Store) Commit(ctx context.Context, ops ...store.Op) (store.Version, err
 func (s *Store) Close() error {
 	s.turn <- struct{}{}
 	defer s.endTurn()
-	if s.scrub != nil && s.scrub.Stop() {
+	if s.scrub != nil {
+		s.scrub.Stop()
+		s.scrub = nil
 		s.emptyLog()
 	}
-	s.scrub = nil
 	s.writer.close()
 	return s.db.Close()
 }

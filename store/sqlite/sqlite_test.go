@@ -35,15 +35,29 @@ func put(t *testing.T, s *Store, key, value string) {
 }
 
 func TestDeletedValuesDoNotLinger(t *testing.T) {
-	for name, then := range map[string]func(*Store){
-		"a minute later": func(*Store) { time.Sleep(time.Minute + time.Second) },
-		"after Close":    func(s *Store) { s.Close() },
+	aMinute := func() { time.Sleep(time.Minute + time.Second) }
+	for name, then := range map[string]func(*testing.T, *Store){
+		"a minute later": func(*testing.T, *Store) { aMinute() },
+		"after Close":    func(_ *testing.T, s *Store) { s.Close() },
+		"after a Close that the timer overtook": func(_ *testing.T, s *Store) {
+			s.turn <- struct{}{} // a slow commit
+			go s.Close()
+			aMinute()
+			s.endTurn()
+			synctest.Wait()
+		},
+		"after a crash and a restart": func(t *testing.T, s *Store) {
+			s.scrub.Stop()
+			open(t, s.path)
+			aMinute()
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				path := newPath(t)
-				open(t, path) // another user of the file, so that Close alone does not remove the log
 				s := open(t, path)
+				execute(t, path, "SELECT * FROM records") // another user, so that Close alone does not remove the log
+				aMinute()
 				put(t, s, "small", "secret")
 				put(t, s, "large", strings.Repeat("secret", 10_000))
 				require.True(t, s.emptyLog())
@@ -52,7 +66,7 @@ func TestDeletedValuesDoNotLinger(t *testing.T) {
 					_, err := s.Commit(t.Context(), store.Op{Action: store.Delete, Key: key, Version: store.Any})
 					require.NoError(t, err)
 				}
-				then(s)
+				then(t, s)
 				for file, data := range contents(t, path) {
 					assert.Zero(t, strings.Count(data, "secret"), file)
 				}
