@@ -84,7 +84,7 @@ func (s *Store) Close() error {
 
 // parse never quotes dsn: in a malformed one, nobody can tell which part is the password.
 func parse(dsn string) (*pgxpool.Config, error) {
-	if strings.TrimSpace(dsn) == "" {
+	if dsn = strings.TrimSpace(dsn); dsn == "" {
 		return nil, errors.New(`the address is empty: give one, or "postgres://" to use the PG* environment variables`)
 	}
 	config, err := pgxpool.ParseConfig(dsn)

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"net"
+	"os"
 	"sync"
 	"testing"
 
@@ -9,8 +10,31 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate/internal/pgtest"
+	"github.com/toolgate/toolgate/store"
 	"github.com/toolgate/toolgate/store/postgres"
 )
+
+func TestOpensFormat1(t *testing.T) {
+	dump, err := os.ReadFile("testdata/format1.sql")
+	require.NoError(t, err)
+	dsn := pgtest.DSN(t)
+	pgtest.Exec(t, dsn, string(dump))
+
+	s := open(t, dsn)
+	want := []store.Record{
+		{Key: "a\x00\xff", Version: 1<<63 - 1, Value: []byte{0, 0xff, 0xfe}},
+		{Key: "empty", Version: 1, Value: []byte{}},
+		{Key: "greeting", Version: 42, Value: []byte("hello")},
+	}
+	records, err := s.List(t.Context(), "", "", 10)
+	require.NoError(t, err)
+	assert.Equal(t, want, records)
+	records, err = s.Get(t.Context(), want[0].Key, want[1].Key, want[2].Key)
+	require.NoError(t, err)
+	assert.Equal(t, want, records)
+	_, err = s.Commit(t.Context(), store.Op{Action: store.Put, Key: "greeting", Version: 42})
+	assert.NoError(t, err)
+}
 
 func TestReplicasStartTogether(t *testing.T) {
 	for _, isolation := range []string{"", "serializable"} {
@@ -66,6 +90,7 @@ func TestBadAddressesHideThePassword(t *testing.T) {
 	tcp := listener.Addr().String()
 	for dsn, want := range map[string]string{
 		"postgres://u:hunter2@/db?" + host:                           "failed to connect",
+		" postgres://u:hunter2@/db?" + host + "&sslmode=disable\r\n": "failed to connect",
 		"postgres://u:hunter2@/db?connect_timeout=soon&" + host:      "malformed",
 		"postgres://u:x@hunter2@h/db?" + host:                        "percent-encode",
 		"postgres://u:12/hunter2@h/db?" + host:                       "percent-encode",
