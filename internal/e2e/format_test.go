@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -18,64 +17,13 @@ import (
 	"github.com/toolgate/toolgate/store"
 )
 
-var update = flag.Bool("update", false, "write testdata/format1.txt afresh, which no release after the first may do")
-
 // format1 has a line for each record of a Store: its key and value, quoted as in Go.
+// Every later release must finish its sessions, so never edit it. Each is named
+// for its state; "crashed" was dumped while its payment ran.
 const format1 = "testdata/format1.txt"
-
-// onStore returns a host on a Store of the test's.
-func onStore(t *testing.T, db store.Store) *host {
-	h := &host{world: newWorld(t)}
-	require.NoError(t, h.build(db))
-	t.Cleanup(func() { require.NoError(t, h.close()) })
-	return h
-}
-
-// dump returns the records of db.
-func dump(t *testing.T, db store.Store) (text []byte) {
-	records, err := db.List(t.Context(), "", "", 1000)
-	require.NoError(t, err)
-	for _, r := range records {
-		text = fmt.Appendf(text, "%+q %+q\n", r.Key, r.Value)
-	}
-	return text
-}
-
-func writeFormat1(t *testing.T) {
-	db := store.NewMemory()
-	h := onStore(t, db)
-	a := h.actor(t)
-
-	a.must("begin", "unknown")
-	a.expect(propose("unknown", "hang", 10), "", toolgate.CodeOutcomeUnknown)
-	a.pause("paused")
-	require.NoError(t, h.vote(t.Context(), "paused", true, voters[0]))
-	a.pause("deferred")
-	_, err := h.gate.Defer(t.Context(), session("deferred"))
-	require.NoError(t, err)
-	a.pauseRun("run")
-	a.must("approve", "run")
-	a.must("begin", "quota")
-	a.expect(propose("quota", "tip", 60), "", toolgate.CodeOK)
-	a.must("begin", "exposed")
-	a.expect(propose("exposed", "mail", 0), "", toolgate.CodeOK)
-	a.must("begin", "halted")
-	a.must("halt", "halted")
-
-	a.must("begin", "crashed")
-	h.watch = func(p phase, entering bool) { // the dump is taken while a change runs
-		if p.Part == "handler" && entering {
-			assert.NoError(t, os.WriteFile(format1, dump(t, db), 0o600))
-		}
-	}
-	a.expect(propose("crashed", "pay", 10), "", toolgate.CodeOK)
-}
 
 // The clock of synctest always starts at the same time, so nothing in the dump expires.
 func TestFormat1StillOpensAndFinishes(t *testing.T) {
-	if *update {
-		synctest.Test(t, writeFormat1)
-	}
 	synctest.Test(t, func(t *testing.T) {
 		text, err := os.ReadFile(format1)
 		require.NoError(t, err)
@@ -88,7 +36,9 @@ func TestFormat1StillOpensAndFinishes(t *testing.T) {
 			require.NoError(t, err)
 		}
 		time.Sleep(time.Hour)
-		h := onStore(t, db)
+		h := &host{world: newWorld(t)}
+		require.NoError(t, h.build(db))
+		t.Cleanup(func() { require.NoError(t, h.close()) })
 		a := h.actor(t)
 		resume := func(id string) command { return command{Do: "resume", Session: id} }
 

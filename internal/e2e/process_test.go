@@ -78,9 +78,7 @@ func (h *host) do(ctx context.Context, c command) (o outcome) {
 	case "begin":
 		err = h.gate.Begin(ctx, s, user(cmp.Or(c.Prompt, "Pay supplier-1.")))
 	case "execute":
-		reply := gatetest.Calls(c.Call)
-		reply.ID = "" // the ids of gatetest need not differ between processes
-		turn, err = h.gate.Execute(ctx, s, reply)
+		turn, err = h.gate.Execute(ctx, s, gatetest.Calls(c.Call))
 	case "approve":
 		err = h.vote(ctx, s.ID, true, voters...)
 	case "resume":
@@ -123,7 +121,8 @@ func (h *host) run(ctx context.Context, c command) (turn toolgate.Turn, request 
 		config.Request = openai.ChatCompletionRequest{Model: "the-model", MaxCompletionTokens: 777, Messages: user(c.Prompt)}
 	}
 	transcript, err := h.gate.Run(ctx, session(c.Session), config)
-	for _, request = range provider.Requests() { //nolint:revive // only the last matters
+	if sent := provider.Requests(); len(sent) > 0 {
+		request = sent[len(sent)-1]
 	}
 	turn = toolgate.Turn{Messages: transcript.Messages, Results: transcript.Results, Pending: transcript.Pending}
 	return turn, request, errors.Join(err, provider.Err())
