@@ -26,7 +26,6 @@ func serveConsole(ctx context.Context, admin *toolgate.Admin, out io.Writer) (st
 			if cookie, err := r.Cookie("demo"); err != nil || !valid(cookie.Value) {
 				return console.Person{}, errors.New("not signed in")
 			}
-			manager := toolgate.Approver{ID: "manager-1", Tenant: "shop", Roles: []string{"approver"}}
 			return console.Person{Approver: manager, Operator: true}, nil
 		},
 	})

@@ -30,6 +30,8 @@ func main() {
 	}
 }
 
+var manager = toolgate.Approver{ID: "manager-1", Tenant: "shop", Roles: []string{"approver"}}
+
 type agent struct {
 	gate    *toolgate.Gate
 	admin   *toolgate.Admin
@@ -121,7 +123,6 @@ func (a *agent) decide(ctx context.Context, approval toolgate.Approval) (err err
 	if a.console {
 		approval, err = a.admin.Wait(ctx, approval.Tenant, approval.ID)
 	} else {
-		manager := toolgate.Approver{ID: "manager-1", Tenant: "shop", Roles: []string{"approver"}}
 		approval, err = a.admin.Decide(ctx, approval.ID, toolgate.Vote{Approver: manager, Approve: true, Digest: approval.Digest})
 	}
 	if err == nil {
