@@ -164,6 +164,15 @@ func TestEveryFaultAtOnce(t *testing.T) {
 		{"file":"p.yaml","line":70,"column":5,"message":"unknown key \"windw\"","suggestion":"did you mean \"window\"?"}]}`, string(encoded))
 }
 
+func TestALaterLoadSeesLaterTools(t *testing.T) {
+	r, text := newRegistry(), oneRule("pay", "args.amount > 1")
+	_, err := policyfile.Parse("p.yaml", text, r)
+	require.ErrorContains(t, err, `unknown tool "pay"`)
+	require.NoError(t, r.Register(tool("pay", toolgate.Write, `"amount":{"type":"number"}`)))
+	_, err = policyfile.Parse("p.yaml", text, r)
+	assert.NoError(t, err)
+}
+
 func TestLoadErrors(t *testing.T) {
 	_, err := policyfile.Load("testdata/absent.yaml", registry)
 	assert.ErrorIs(t, err, os.ErrNotExist)
