@@ -197,7 +197,7 @@ func selects(filters []eventField, e *toolgate.Event) bool {
 		}
 		value := f.of(e)
 		if f.keyword && value != "" && len(f.seen) < maxKeywords && !slices.Contains(f.seen, value) {
-			filters[i].seen = append(f.seen, value)
+			filters[i].seen = append(filters[i].seen, value)
 		}
 		passes = passes && (value == f.want || f.keyword && strings.EqualFold(value, f.want))
 	}
