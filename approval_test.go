@@ -151,6 +151,7 @@ func TestDefer(t *testing.T) {
 	turn, err := s.resume()
 	assert.Equal(t, []code{"ok", "ok"}, s.fine(turn, err))
 	assert.NotEqual(t, deferred.Results[0].CallID, turn.Results[0].CallID)
+	assert.Regexp(t, `^[a-zA-Z0-9]{9}$`, turn.Results[0].CallID, "Mistral takes no other")
 	assert.Equal(t, turn, must(s.resume()))
 	assert.Equal(t, []code{"duplicate_call"}, s.codes(largeRefund))
 	assert.Equal(t, []string{"get_order", "refund", "send_mail"}, s.ran())

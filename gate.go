@@ -34,9 +34,9 @@ type Config struct {
 	Registry *Registry
 	Policy   *Policy
 	Limits   Limits
-	// Store holds sessions and approvals, with their arguments and results in
-	// the clear. The default is a new [store.Memory], which no Admin can reach
-	// and no restart survives.
+	// Store holds sessions and approvals, with their arguments, results and
+	// prompts in the clear. The default is a new [store.Memory], which no Admin
+	// can reach and no restart survives.
 	Store store.Store
 	// Audit defaults to [SlogAuditor] on [slog.Default].
 	Audit Auditor

@@ -3,13 +3,14 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/sashabaranov/go-openai"
 
 	"github.com/toolgate/toolgate/internal/code"
+	"github.com/toolgate/toolgate/internal/wire"
 )
 
 // Defer closes the turn by answering its waiting calls pending_approval, and
@@ -114,7 +115,7 @@ func (t *Turn) promote(ctx context.Context, all bool) error {
 		t.Calls, t.Message = ready, openai.ChatCompletionMessage{Role: openai.ChatMessageRoleAssistant}
 		for i := range ready {
 			c := &ready[i]
-			c.ID = fmt.Sprintf("call_%.12s_%d_%d", t.head.Nonce, t.head.Turns, i)
+			c.ID = wire.MakeID(t.Name + "-" + strconv.Itoa(i))
 			t.Message.ToolCalls = append(t.Message.ToolCalls, openai.ToolCall{
 				ID: c.ID, Type: openai.ToolTypeFunction, Function: openai.FunctionCall{Name: c.Tool, Arguments: c.Args},
 			})

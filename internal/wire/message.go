@@ -5,6 +5,7 @@ package wire
 
 import (
 	"crypto/sha256"
+	"encoding/base32"
 	"fmt"
 	"slices"
 	"strings"
@@ -66,12 +67,18 @@ func mendCalls(calls []openai.ToolCall) {
 	for i := range calls {
 		c := &calls[i]
 		for salt := 0; c.ID == ""; salt++ {
-			sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s %s", i, salt, c.Function.Name, c.Function.Arguments))
-			if id := fmt.Sprintf("call_%x", sum[:12]); !taken[id] {
+			if id := MakeID(fmt.Sprintf("%d %d %s %s", i, salt, c.Function.Name, c.Function.Arguments)); !taken[id] {
 				c.ID, taken[id] = id, true
 			}
 		}
 	}
+}
+
+// MakeID derives a call's id from seed. It has nine letters and digits, the
+// one form that Mistral takes.
+func MakeID(seed string) string {
+	sum := sha256.Sum256([]byte(seed))
+	return base32.StdEncoding.EncodeToString(sum[:])[:9]
 }
 
 // validID refuses broken UTF-8 too, since two such ids can encode alike.
