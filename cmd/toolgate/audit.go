@@ -32,7 +32,10 @@ func keyFlag(cmd *cobra.Command, file *string) {
 // an argument, which other users of the machine could read.
 func auditKey(file string) ([]byte, error) {
 	if file == "" {
-		return []byte(os.Getenv(envAuditKey)), nil
+		if key := os.Getenv(envAuditKey); key != "" {
+			return []byte(key), nil
+		}
+		return nil, nil
 	}
 	key, err := yamlfile.ReadFile(file)
 	if err == nil && len(key) == 0 {

@@ -62,14 +62,14 @@ type sealer struct {
 }
 
 func newSealer(key []byte) (sealer, error) {
-	if len(key) == 0 {
+	if key == nil { // an empty one is more likely an unset variable than a choice
 		return sealer{hash: sha256.New()}, nil
 	}
 	if utf8.Valid(key) { // so that a key file gives one key, however it was saved and read
 		key = bytes.TrimRight(bytes.TrimPrefix(key, []byte("\uFEFF")), "\r\n")
 	}
 	if len(key) < 16 {
-		return sealer{}, errors.New("auditlog: the key needs at least 16 bytes")
+		return sealer{}, errors.New("auditlog: the key needs at least 16 bytes, or must be nil")
 	}
 	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte("toolgate audit key"))

@@ -145,6 +145,7 @@ func TestBadOptionsAndNoLog(t *testing.T) {
 		"is not a head":     {Key: testKey, Heads: head[:len(head)-1]},
 		"two hashes":        {Key: testKey, Heads: head + " " + head[:len(head)-32] + strings.Repeat("0", 32)},
 		"at least 16 bytes": {Key: []byte("short")},
+		"must be nil":       {Key: []byte(os.Getenv("TOOLGATE_UNSET"))},
 	} {
 		_, err := Verify(format1, o)
 		assert.ErrorContains(t, err, want)
