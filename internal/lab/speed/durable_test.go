@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -73,11 +74,15 @@ func BenchmarkInbox(b *testing.B) {
 		side := func(approvals int) versus.Side {
 			admin := paused(b, open(), approvals/10)
 			inbox := toolgate.Query{Status: toolgate.StatusPending, Viewer: toolgate.Approver{ID: "a", Tenant: "shop", Roles: []string{"approver"}}}
-			return versus.Repeat(strconv.Itoa(approvals), 5, func(int) {
+			list := func(int) {
 				if page, _, err := admin.Approvals(ctx, inbox); len(page) != 50 {
 					b.Fatal(len(page), err)
 				}
-			})
+			}
+			start := time.Now()
+			list(0) // the memory store sorts all that was written since it last listed
+			b.Logf("the first listing among %d took %v", approvals, time.Since(start))
+			return versus.Repeat(strconv.Itoa(approvals), 5, list)
 		}
 		versus.Run(b, side(100_000), side(1000))
 	})
