@@ -44,8 +44,8 @@ func Limited[T any](ctx context.Context, timeout time.Duration, stop func(contex
 				return none, fmt.Errorf("%w: %w: %w", ErrInterrupted, t.ctx.Err(), t.err)
 			}
 			return t.value, t.err
-		case <-ended:
-			if len(t.done) == 0 {
+		case <-ended: // a parent ends a moment before its child
+			if ended = t.ctx.Done(); t.ctx.Err() != nil && len(t.done) == 0 {
 				return none, fmt.Errorf("%w: %w", ErrInterrupted, t.ctx.Err())
 			}
 		case <-tick.C:

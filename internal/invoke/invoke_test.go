@@ -55,6 +55,28 @@ func TestAFunctionThatIgnoresItsContextIsLeftBehind(t *testing.T) {
 	}
 }
 
+// A slowParent ends a moment before its children do, as every context does.
+type slowParent struct{ context.Context }
+
+func (slowParent) Value(any) any { return nil }
+
+func (p slowParent) AfterFunc(f func()) func() bool {
+	return context.AfterFunc(p.Context, func() { time.AfterFunc(time.Millisecond, f) })
+}
+
+func TestAnInterruptionNamesWhatEndedTheParent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(interval/2, cancel)
+		_, err := Limited(slowParent{ctx}, time.Minute, never, func(ctx context.Context) (int, error) {
+			<-ctx.Done()
+			return 0, errStop
+		})
+		assert.ErrorIs(t, err, ErrInterrupted)
+		assert.ErrorIs(t, err, context.Canceled)
+	})
+}
+
 func TestTheContextIsLikeAnyOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		type key struct{}
