@@ -128,10 +128,12 @@ func (w *work) preview(ctx context.Context, c *call) {
 		c.Verdict.Refusal = refusalFor(CodeToolFailed, "", err)
 		return
 	}
-	mask := shape.Masker(c.values(c.tool.Secret))
-	for _, text := range []*string{&p.Summary, &p.Target, &p.Amount, &p.Before, &p.After, &p.Diff} {
+	secrets := c.values(c.tool.Secret)
+	mask := shape.Masker(secrets)
+	for _, text := range []*string{&p.Summary, &p.Target, &p.Amount, &p.Before, &p.After} {
 		*text = strings.ToValidUTF8(mask.Replace(*text), "\uFFFD") // as the Store will give it back
 	}
+	p.Diff = strings.ToValidUTF8(shape.MaskDiff(p.Diff, secrets), "\uFFFD")
 	c.Verdict.Preview = ledger.Preview(p)
 }
 

@@ -403,3 +403,22 @@ func TestASecretIsMaskedHoweverAPreviewQuotesIt(t *testing.T) {
 		assert.Contains(t, a.Preview.Summary, "masked", name)
 	}
 }
+
+func TestASecretIsMaskedHoweverADiffSplitsIt(t *testing.T) {
+	const secret = "X first\r\n  X second\r\nX like X first\r\nX last"
+	for name, diff := range map[string]string{
+		"removed":       "-X first\r\n-  X second\r\n-X like X first\r\n-X last\n+shown\n",
+		"partly kept":   " X first\r\n-shown\n+  X second\r\n X like X first\r\n X last\n",
+		"within lines":  "+key = X first\r\n   X second\r\n+X like X first\r\n+X last # shown\n",
+		"other endings": "+X first\n+  X second\n+X like X first\n+X last\n shown",
+	} {
+		s := newShop(t)
+		s.tools["refund"].Secret = []string{"/id"}
+		s.tools["refund"].Preview = func(context.Context, toolgate.Call) (toolgate.Preview, error) {
+			return toolgate.Preview{Diff: diff}, nil
+		}
+		a := s.open().pause(call("refund", `{"amount":500,"id":`+strconv.Quote(secret)+`}`))[0]
+		assert.NotContains(t, a.Preview.Diff, "X", name)
+		assert.Contains(t, a.Preview.Diff, "shown", name)
+	}
+}
