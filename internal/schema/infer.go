@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,14 +26,23 @@ func For[T any]() ([]byte, error) {
 	t := pointee(reflect.TypeFor[T]())
 	in := inferrer{root: t, open: map[reflect.Type]bool{}, names: map[reflect.Type]string{}, defs: map[string]*infer.Schema{}}
 	s, err := in.schema(t)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, fmt.Errorf("no schema for %s: %w", t, err)
+	case s.Type != "" && s.Type != "object":
+		return nil, fmt.Errorf("a call's arguments are an object, so the input cannot be %s: put it in a struct", t)
+	case s.Properties != nil && len(s.Properties) == 0 && slices.ContainsFunc(reflect.VisibleFields(t), hidden):
+		return nil, fmt.Errorf("%s has no exported field, so the tool would take no arguments: capitalise them", t)
 	}
 	if len(in.defs) > 0 {
 		s.Defs = in.defs
 	}
 	text, err := json.Marshal(s)
 	return []byte(unmark.Replace(string(text))), err
+}
+
+func hidden(f reflect.StructField) bool {
+	return !f.IsExported() && !f.Anonymous && f.Name != "_" && f.Tag.Get("json") != "-"
 }
 
 // inferrer leaves plain types to jsonschema-go, and takes over where that

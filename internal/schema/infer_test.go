@@ -115,6 +115,8 @@ func TestForRefusesBadTagsAndTypes(t *testing.T) {
 		{uint8(0), `enum:"1,256"`, "out of bounds"},
 		{0, `enum:"1,1.5"`, "not of the field's type"},
 		{"", `enum:""`, "empty"},
+		{"", `format:"emial"`, "spell it email"},
+		{"", `format:"DateTime"`, "spell it date-time"},
 		{"", `jsonschema:"required,minLength=1"`, "only the description"},
 		{make(chan int), ``, "unsupported"},
 		{map[bool]int{}, ``, "bool keys"},
@@ -136,6 +138,10 @@ func TestForCatchesSlipsInTags(t *testing.T) {
 		N int `max:"5"`
 	}]()
 	assert.ErrorContains(t, err, "spell it maximum")
+	_, err = For[string]()
+	assert.ErrorContains(t, err, "put it in a struct")
+	_, err = For[struct{ amount int }]()
+	assert.ErrorContains(t, err, "capitalise")
 	raw, err := For[struct {
 		N string `description:"A name." form:"n" validate:"max=5"`
 	}]()

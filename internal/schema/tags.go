@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	infer "github.com/google/jsonschema-go/jsonschema"
+	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"github.com/toolgate/toolgate/internal/args"
 )
@@ -36,7 +37,7 @@ var constraints = []constraint{
 	{"minItems", arrayType, func(s *infer.Schema, _, text string) error { return setCount(&s.MinItems, text) }},
 	{"maxItems", arrayType, func(s *infer.Schema, _, text string) error { return setCount(&s.MaxItems, text) }},
 	{"pattern", stringType, setPattern},
-	{"format", stringType, func(s *infer.Schema, _, text string) error { s.Format = text; return nil }},
+	{"format", stringType, setFormat},
 }
 
 var tagPair = regexp.MustCompile(`([^\s:"]+):("(?:[^"\\]|\\.)*")`)
@@ -156,6 +157,20 @@ func setPattern(s *infer.Schema, _, text string) error {
 	s.Pattern = text
 	_, err := compilePattern(text)
 	return err
+}
+
+// setFormat refuses a jumbled or respelt name, as an unknown format checks nothing.
+func setFormat(s *infer.Schema, _, text string) error {
+	letters := func(name string) []rune {
+		return slices.Sorted(slices.Values([]rune(strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(name)))))
+	}
+	for known := range jsonschema.Formats {
+		if jsonschema.Formats[text] == nil && slices.Equal(letters(text), letters(known)) {
+			return fmt.Errorf("spell it %s", known)
+		}
+	}
+	s.Format = text
+	return nil
 }
 
 func setEnum(s *infer.Schema, _, text string) error {
