@@ -49,7 +49,10 @@ func Fetch(ctx context.Context, c *openai.Client, req openai.ChatCompletionReque
 			return openai.ChatCompletionResponse{}, interrupted(ctx)
 		}
 		delay, worthIt := backoff(tries, a.watch.header)
-		if tries > o.Retries || a.shown || !worthIt || !passing(err, a.watch.connected.Load()) {
+		if again := tries <= o.Retries && worthIt && passing(err, a.watch.connected.Load()); !again || a.shown {
+			if again {
+				err = fmt.Errorf("%w (not tried again, as some of the reply has been shown)", err)
+			}
 			if tries > 1 {
 				err = fmt.Errorf("after %d tries: %w", tries, err)
 			}

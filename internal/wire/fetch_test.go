@@ -150,6 +150,7 @@ func TestNothingIsShownTwice(t *testing.T) {
 		for _, o := range []wire.FetchOptions{{OnText: onText}, {OnReasoning: onReasoning}} {
 			got := s.fetch(t.Context(), o, step{Reply: fine, Fault: gatetest.EndEarly, After: 5})
 			assert.ErrorIs(t, got.err, wire.ErrIncomplete)
+			assert.ErrorContains(t, got.err, "not tried again")
 			assert.Zero(t, got.resp)
 			assert.Equal(t, 1, got.tries)
 		}
