@@ -172,7 +172,8 @@ func (a *Admin) Wait(ctx context.Context, tenant, id string) (Approval, error) {
 // continued [Gate.Run] would move on: their approvals are decided or expired,
 // their process died, or their Run was continued and failed. It leaves out
 // those that are halted. Each has the roles that it had then, and no
-// Subject.Attrs: bring both up to date first.
+// Subject.Attrs: bring both up to date first. A Gate refuses to go on with
+// nil Attrs where there were some.
 func (a *Admin) Ready(ctx context.Context) (sessions []Session, err error) {
 	ready, err := a.ledger.Ready(ctx)
 	for _, s := range ready {

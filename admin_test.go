@@ -53,7 +53,8 @@ func TestWhoMayVote(t *testing.T) {
 		"nameless":           {toolgate.Vote{Approver: person("", "approver"), Digest: a.Digest}, toolgate.ErrNotEligible},
 		"another tenant":     {toolgate.Vote{Approver: toolgate.Approver{ID: "m1", Tenant: "t2", Roles: manager.Roles}, Digest: a.Digest}, toolgate.ErrNotFound},
 		"no digest":          {toolgate.Vote{Approver: manager}, toolgate.ErrStale},
-		"another digest":     {toolgate.Vote{Approver: manager, Digest: "0"}, toolgate.ErrStale},
+		"another digest":     {toolgate.Vote{Approver: manager, Digest: a.Digest[1:] + "x"}, toolgate.ErrStale},
+		"part of the digest": {toolgate.Vote{Approver: manager, Digest: a.Digest[:8]}, toolgate.ErrStale},
 	} {
 		tc.vote.Approve = true
 		_, err := s.Admin.Decide(t.Context(), a.ID, tc.vote)

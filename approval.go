@@ -99,7 +99,9 @@ func (g *Gate) Defer(ctx context.Context, s Session) (Turn, error) {
 }
 
 // Cancel withdraws the approvals of a paused turn, or if there is none, of all
-// deferred calls. It answers the calls cancelled.
+// deferred calls. It answers the calls cancelled. A second Cancel straight after
+// counts as a retry and returns the same Turn, so to end a deferred call as
+// well, use [Admin.Revoke].
 func (g *Gate) Cancel(ctx context.Context, s Session) (Turn, error) {
 	return g.reopen(ctx, s, ledger.ToCancel, (*ledger.Turn).Cancel)
 }

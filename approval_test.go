@@ -422,3 +422,15 @@ func TestASecretIsMaskedHoweverADiffSplitsIt(t *testing.T) {
 		assert.Contains(t, a.Preview.Diff, "shown", name)
 	}
 }
+
+func TestAWaitingResultNamesItsRule(t *testing.T) {
+	s := newShop(t).open()
+	rules := func(turn toolgate.Turn, _ error) []string {
+		return []string{turn.Results[0].Rule, turn.Results[1].Rule}
+	}
+	want := []string{"default", ""} // the mail is waived, and only waits its turn
+	assert.Equal(t, want, rules(s.Propose(largeRefund, mailUser)))
+	s.restart()
+	assert.Equal(t, want, rules(s.resume()))
+	assert.Equal(t, want, rules(s.postpone()))
+}

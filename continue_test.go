@@ -163,3 +163,36 @@ func TestARunThatKeepsFailingIsGivenUp(t *testing.T) {
 		assert.Equal(t, 10, k.provider.Remaining())
 	})
 }
+
+func TestWorkGoesOnOnlyWithTheSubjectsAttrs(t *testing.T) {
+	attrs := map[string]any{"no_mail": true}
+	refused := func(k *talk) {
+		ready := must(k.Admin.Ready(k.t.Context()))
+		require.Len(k.t, ready, 1)
+		_, err := k.Gate.Run(k.t.Context(), ready[0], toolgate.RunConfig{Client: k.run.Client})
+		assert.ErrorContains(k.t, err, "set Subject.Attrs")
+	}
+	oneWire(t, func(k *talk) {
+		k.Session.Subject.Attrs = attrs
+		k.approve(k.waits(k.ask(gatetest.Calls(largeRefund))))
+		refused(k)
+		assert.Empty(k.t, k.ran())
+
+		k.provider.Play(gatetest.Step{Status: 500})
+		_, err := k.goOn(k.t.Context(), k.Gate)
+		require.Error(k.t, err)
+		assert.Equal(k.t, []string{"refund"}, k.ran(), "the approval was not spent")
+		refused(k)
+	})
+
+	s := newShop(t).open()
+	s.Session.Subject.Attrs = attrs
+	s.approve(s.pause(largeRefund)[0])
+	s.Session.Subject.Attrs = nil
+	for _, goOn := range []func() (toolgate.Turn, error){s.resume, s.postpone} {
+		_, err := goOn()
+		assert.ErrorContains(t, err, "set Subject.Attrs")
+	}
+	s.Session.Subject.Attrs = map[string]any{}
+	assert.Equal(t, []code{"ok"}, s.fine(s.resume()))
+}

@@ -173,6 +173,7 @@ func continueAll(ctx context.Context, gate *toolgate.Gate, admin *toolgate.Admin
 		case runErr == nil:
 			fmt.Println(transcript.Answer) // deliver it, and keep transcript.Messages
 		case errors.Is(runErr, toolgate.ErrBusy), errors.Is(runErr, toolgate.ErrPaused): // another worker, or people, have it
+		case errors.Is(runErr, toolgate.ErrNotFound): // it has no Run: call Resume where you keep its history
 		default:
 			err = errors.Join(err, runErr) // if the fault may clear, the session will be ready again
 		}

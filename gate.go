@@ -172,6 +172,7 @@ func (g *Gate) session(s Session) ledger.Session {
 	return ledger.Session{
 		ID: s.ID, Agent: s.Subject.Agent, User: s.Subject.User, Tenant: s.Subject.Tenant, Roles: s.Subject.Roles,
 		Limits: loop.Limits(s.Limits.or(g.config.Limits)), UntrustedPrompts: s.UntrustedPrompts,
+		HasAttrs: len(s.Subject.Attrs) > 0, NilAttrs: s.Subject.Attrs == nil,
 	}
 }
 

@@ -271,13 +271,13 @@ func (w *work) finish(ctx context.Context, err error) (Turn, error) {
 		e.Turn, e.Tokens = w.turn.Name, w.turn.Spent
 		err = cmp.Or(err, w.audit(context.WithoutCancel(ctx), &e))
 	}
-	turn := w.report(!errors.Is(err, ErrPaused))
-	if w.pending == nil && (err == nil || errors.Is(err, ErrPaused)) {
+	paused := errors.Is(err, ErrPaused)
+	if w.pending == nil && (err == nil || paused) {
 		var listErr error
 		w.pending, listErr = w.turn.Pending(ctx)
 		err = errors.Join(err, listErr)
 	}
-	turn.Pending = approvalsOf(w.pending)
+	turn := w.report(!paused)
 	if stop := w.turn.Err(); stop != nil && err == nil {
 		err = stop
 	}
@@ -285,7 +285,7 @@ func (w *work) finish(ctx context.Context, err error) (Turn, error) {
 }
 
 func (w *work) report(answered bool) Turn {
-	turn := Turn{ID: w.turn.Name, Done: answered && len(w.calls) == 0}
+	turn := Turn{ID: w.turn.Name, Pending: approvalsOf(w.pending), Done: answered && len(w.calls) == 0}
 	turn.Messages = append(make([]openai.ChatCompletionMessage, 0, len(w.calls)+1), w.turn.Message)
 	turn.Results = slices.Grow(turn.Results, len(w.calls))
 	for i := range w.calls {
@@ -294,6 +294,11 @@ func (w *work) report(answered bool) Turn {
 		if c.Code == "" {
 			answered = false
 			r.Code, r.Content = CodePendingApproval, ledger.Refusal{Code: code.PendingApproval}.Content()
+		}
+		for j := 0; r.Code == CodePendingApproval && j < len(w.pending); j++ {
+			if a := &w.pending[j]; a.CallDigest == c.Digest {
+				r.Rule = a.Rule
+			}
 		}
 		turn.Results = append(turn.Results, r)
 		turn.Messages = append(turn.Messages, openai.ChatCompletionMessage{Role: openai.ChatMessageRoleTool, ToolCallID: c.ID, Content: c.Content})

@@ -24,8 +24,8 @@ type Case struct {
 	Rule string // if set, the rule that must have decided Call
 }
 
-// Table runs each case as a subtest, on a Gate of its own made from c.
-// Handlers really run: see [Returning].
+// Table runs each case as a subtest, on a Gate of its own made from c. If c
+// has a Store, they share its quotas. Handlers really run: see [Returning].
 func Table(t *testing.T, c toolgate.Config, cases []Case) {
 	t.Helper()
 	for _, tc := range cases {

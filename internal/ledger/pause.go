@@ -133,7 +133,10 @@ const (
 func (l *Ledger) Reopen(ctx context.Context, s Session, intent Intent) (*Turn, error) {
 	t := l.NewTurn(s)
 	t.resumed, t.intent = true, intent
-	if err := t.attach(ctx); err != nil {
+	if err := t.attach(ctx, t.keys.waiting()); err != nil {
+		return nil, err
+	}
+	if err := t.checkListed(); err != nil && intent != ToCancel {
 		return nil, err
 	}
 	again := t.head.Last != "" && t.head.Repeat == int(intent)

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +53,7 @@ type Continuation struct {
 func (l *Ledger) Continue(ctx context.Context, s Session) (context.Context, *Continuation, error) {
 	t := l.NewTurn(s)
 	t.resumed = true
-	if err := t.attach(ctx, t.keys.run(), t.keys.lease()); errors.Is(err, errNotBegun) {
+	if err := t.attach(ctx, t.keys.run(), t.keys.lease(), t.keys.waiting()); errors.Is(err, errNotBegun) {
 		return nil, nil, errNoRun
 	} else if err != nil {
 		return nil, nil, err
@@ -66,6 +67,9 @@ func (l *Ledger) Continue(ctx context.Context, s Session) (context.Context, *Con
 		}
 		if t.load(t.keys.lease(), &held); held.Until > millis(t.now) {
 			return ErrBusy
+		}
+		if err := cmp.Or(t.checkListed(), s.succeeds(held.Session)); err != nil {
+			return err
 		}
 		t.key, c.Request = t.head.Run, t.get(t.keys.run())
 		if held.PromptNo != t.head.PromptNo {

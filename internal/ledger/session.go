@@ -22,6 +22,18 @@ type Session struct {
 	Roles            []string    `json:"roles"`
 	Limits           loop.Limits `json:"limits"`
 	UntrustedPrompts bool        `json:"untrusted_prompts,omitempty"`
+	// A subject's attributes are not stored, only whether it had any.
+	HasAttrs bool `json:"has_attrs,omitempty"`
+	NilAttrs bool `json:"-"`
+}
+
+// succeeds checks that s can go on with the work of a stored session. Without
+// the attributes that it had, a deny rule that looks for one would not match.
+func (s Session) succeeds(stored Session) error {
+	if stored.HasAttrs && s.NilAttrs {
+		return errors.New("toolgate: this session's subject had Attrs, which are not stored: set Subject.Attrs, to an empty map if it now has none")
+	}
+	return nil
 }
 
 var (

@@ -86,8 +86,8 @@ func (a *Approval) accepts(b Ballot) error {
 	switch {
 	case a.Status == "":
 		return fmt.Errorf("%w: tenant %q has no such approval in this Store", ErrNotFound, b.By.Tenant)
-	case b.Digest == "" && b.Approve:
-		return fmt.Errorf("%w, for all that can be told: set Vote.Digest to that of the Approval that was shown", ErrStale)
+	case len(b.Digest) < len(a.Digest) && (b.Approve || b.Digest != ""):
+		return fmt.Errorf("%w, for all that can be told: the vote needs the whole Digest of the Approval that was shown", ErrStale)
 	case b.Digest != a.Digest && b.Digest != "":
 		return fmt.Errorf("%w: the vote does not carry its digest: show it again", ErrStale)
 	case len(b.Comment) > maxComment:

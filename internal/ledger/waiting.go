@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -25,6 +26,13 @@ type listing struct {
 func (t *Turn) enlist(open string, waits ...string) {
 	t.head.Listed = true
 	t.save(t.keys.waiting(), listing{t.session, open, waits})
+}
+
+// checkListed fails if the session lacks something that it was listed with.
+func (t *Turn) checkListed() error {
+	var found listing
+	t.load(t.keys.waiting(), &found)
+	return cmp.Or(t.err, t.session.succeeds(found.Session))
 }
 
 func (t *Turn) delist() {
