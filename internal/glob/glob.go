@@ -47,9 +47,8 @@ func (x *Index) Add(item int, patterns []string) error {
 	return nil
 }
 
-// Select returns those of items whose number is filed under a pattern that
-// matches name, in order.
-func Select[T any](x *Index, name string, items []T) []T {
+// Find returns the items that are filed under a pattern that matches name, in order.
+func (x *Index) Find(name string) []int {
 	found := slices.Clone(x.exact[name])
 	for _, g := range x.globs {
 		if Match(g.pattern, name) {
@@ -57,8 +56,12 @@ func Select[T any](x *Index, name string, items []T) []T {
 		}
 	}
 	slices.Sort(found)
-	var selected []T
-	for _, i := range slices.Compact(found) {
+	return slices.Compact(found)
+}
+
+// Select returns those of items whose number Find gives.
+func Select[T any](x *Index, name string, items []T) (selected []T) {
+	for _, i := range x.Find(name) {
 		selected = append(selected, items[i])
 	}
 	return selected

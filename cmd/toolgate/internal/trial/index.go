@@ -13,7 +13,6 @@ import (
 // depend on what it says of others.
 type Index struct {
 	roles                   []string
-	places                  []int
 	byRole, byRule, byQuota glob.Index
 }
 
@@ -29,9 +28,6 @@ func NewIndex(c toolgate.PolicyConfig) (x *Index, err error) {
 	for i, quota := range c.Quotas {
 		err = errors.Join(err, x.byQuota.Add(i, quota.Tools))
 	}
-	for i := range max(len(c.Rules), len(c.Quotas)) {
-		x.places = append(x.places, i)
-	}
 	return x, err
 }
 
@@ -39,7 +35,7 @@ func NewIndex(c toolgate.PolicyConfig) (x *Index, err error) {
 func (x *Index) Grantees(tool string) []string { return glob.Select(&x.byRole, tool, x.roles) }
 
 // Rules returns the places of the rules that bear on a tool, in order.
-func (x *Index) Rules(tool string) []int { return glob.Select(&x.byRule, tool, x.places) }
+func (x *Index) Rules(tool string) []int { return x.byRule.Find(tool) }
 
 // Quotas is like Rules.
-func (x *Index) Quotas(tool string) []int { return glob.Select(&x.byQuota, tool, x.places) }
+func (x *Index) Quotas(tool string) []int { return x.byQuota.Find(tool) }
