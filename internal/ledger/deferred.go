@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/sashabaranov/go-openai"
 
@@ -115,7 +114,8 @@ func (t *Turn) promote(ctx context.Context, all bool) error {
 		t.Calls, t.Message = ready, openai.ChatCompletionMessage{Role: openai.ChatMessageRoleAssistant}
 		for i := range ready {
 			c := &ready[i]
-			c.ID = wire.MakeID(t.Name + "-" + strconv.Itoa(i))
+			c.pos = i
+			c.ID = wire.MakeID(t.callName(c))
 			t.Message.ToolCalls = append(t.Message.ToolCalls, openai.ToolCall{
 				ID: c.ID, Type: openai.ToolTypeFunction, Function: openai.FunctionCall{Name: c.Tool, Arguments: c.Args},
 			})
