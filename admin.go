@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/setting"
 	"github.com/toolgate/toolgate/internal/wire"
 	"github.com/toolgate/toolgate/store"
 )
@@ -284,8 +285,8 @@ func (a *Admin) Halts(ctx context.Context) (halts []Halt, err error) {
 // their approvals, and returns how many. A session that waits for people is
 // idle from when its approvals expire. One with an unsettled call is kept.
 func (a *Admin) Prune(ctx context.Context, retention time.Duration) (int, error) {
-	if retention == 0 || tooShort(retention) {
-		return 0, errors.New("toolgate: the retention time" + isTooShort)
+	if retention == 0 || setting.TooShort(retention) {
+		return 0, setting.NoUnit("toolgate: the retention time")
 	}
 	if err := a.audit(ctx, &Event{Kind: EventAdmin, Action: "prune"}); err != nil {
 		return 0, err

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/internal/args"
 	"github.com/toolgate/toolgate/internal/glob"
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/setting"
 )
 
 // This file turns a PolicyConfig into the form that Authorize reads.
@@ -194,8 +195,8 @@ func newTerms(d Decision, stages []Stage, ttl time.Duration) (ledger.Terms, erro
 	switch {
 	case d > Allow:
 		return terms, fmt.Errorf("%v is not a decision", d)
-	case tooShort(ttl):
-		return terms, errors.New("its TTL" + isTooShort)
+	case setting.TooShort(ttl):
+		return terms, setting.NoUnit("its TTL")
 	case d == Deny && (len(stages) > 0 || ttl != 0):
 		return terms, errors.New("it denies, so nobody is asked: drop Stages and TTL, or set RequireApproval")
 	}

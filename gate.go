@@ -13,6 +13,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/loop"
+	"github.com/toolgate/toolgate/internal/setting"
 	"github.com/toolgate/toolgate/store"
 )
 
@@ -94,8 +95,8 @@ func New(c Config) (*Gate, error) {
 	switch {
 	case c.Registry == nil:
 		return nil, errors.New("toolgate: Config.Registry is required")
-	case tooShort(c.Grace) || tooShort(c.Retention):
-		return nil, errors.New("toolgate: Config.Grace or Retention" + isTooShort)
+	case setting.TooShort(c.Grace) || setting.TooShort(c.Retention):
+		return nil, setting.NoUnit("toolgate: Config.Grace or Retention")
 	case slices.ContainsFunc(limits[:], func(n *int) bool { return *n < 0 }):
 		return nil, errors.New("toolgate: a limit is negative: nothing can be unlimited, and zero means the default")
 	case len(c.DigestKey) > 0 && len(c.DigestKey) < 16:

@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/internal/invoke"
 	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/setting"
 	"github.com/toolgate/toolgate/internal/shape"
 	"github.com/toolgate/toolgate/internal/wire"
 )
@@ -239,8 +240,8 @@ func check(t Tool) (*tool, error) {
 		return nil, errors.New("no handler: set Handler, or use NewTool")
 	case t.Polls < 0:
 		return nil, errors.New("negative Polls")
-	case tooShort(t.Timeout):
-		return nil, errors.New("its Timeout" + isTooShort)
+	case setting.TooShort(t.Timeout):
+		return nil, setting.NoUnit("its Timeout")
 	case t.err != nil:
 		return nil, fmt.Errorf("bad schema: %w", t.err)
 	}
@@ -256,11 +257,6 @@ func check(t Tool) (*tool, error) {
 		checked.declares("loggable argument", t.Loggable...),
 		checked.declares("secret argument", t.Secret...))
 }
-
-// tooShort reports whether a duration that is set is negative, or lacks its unit.
-func tooShort(d time.Duration) bool { return d != 0 && d < time.Millisecond }
-
-const isTooShort = " is under a millisecond: give it a unit, as in 30*time.Second"
 
 // declares checks that the schema has the arguments that pointers name.
 func (t *tool) declares(what string, pointers ...string) error {

@@ -15,11 +15,12 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate/internal/setting"
 )
 
 // Config says how to reach a server. Set one of Command, URL and Transport.
@@ -75,11 +76,11 @@ func Connect(ctx context.Context, c Config) (*Server, error) {
 	if len(slices.DeleteFunc(set, func(is bool) bool { return !is })) != 1 {
 		return nil, errors.New("mcpgate: set exactly one of Command, URL and Transport")
 	}
-	if c.Timeout = cmp.Or(c.Timeout, time.Minute); c.Timeout < time.Millisecond {
-		return nil, errors.New("mcpgate: Timeout is under a millisecond: give it a unit, as in 30*time.Second")
+	if c.Timeout = cmp.Or(c.Timeout, time.Minute); setting.TooShort(c.Timeout) {
+		return nil, setting.NoUnit("mcpgate: Timeout")
 	}
-	if i := slices.IndexFunc(c.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
-		return nil, fmt.Errorf("mcpgate: entry %d of Env is not KEY=value", i)
+	if err := setting.CheckEnv(c.Env); err != nil {
+		return nil, fmt.Errorf("mcpgate: %w", err)
 	}
 	c.Command, c.Env, c.Header = slices.Clone(c.Command), slices.Clone(c.Env), maps.Clone(c.Header)
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)

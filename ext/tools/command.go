@@ -9,12 +9,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/setting"
 )
 
 // CommandConfig describes the one program that a [Command] runs. Name and
@@ -85,14 +85,14 @@ func Command(c CommandConfig) (toolgate.Tool, error) {
 }
 
 func newCommand(c CommandConfig) (cmd *command, err error) {
-	if c.Timeout = cmp.Or(c.Timeout, 30*time.Second); c.Timeout < time.Millisecond {
+	if c.Timeout = cmp.Or(c.Timeout, 30*time.Second); setting.TooShort(c.Timeout) {
 		return nil, errNoUnit
 	}
 	if err := checkDir(c.Dir); err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(c.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
-		return nil, fmt.Errorf("entry %d of Env is not KEY=value", i)
+	if err := setting.CheckEnv(c.Env); err != nil {
+		return nil, err
 	}
 	c.Env = append([]string{"PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}, c.Env...)
 	cmd = &command{CommandConfig: c}

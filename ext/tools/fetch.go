@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/setting"
 )
 
 // FetchConfig says what [Fetch] may reach. Hosts is required.
@@ -72,7 +73,7 @@ func Fetch(c FetchConfig) (toolgate.Tool, error) {
 	c.Redirects, c.Timeout, c.MaxBytes = cmp.Or(c.Redirects, 5), cmp.Or(c.Timeout, 20*time.Second), cmp.Or(c.MaxBytes, 4<<20)
 	guard, err := newGuard(c)
 	switch {
-	case c.Timeout < time.Millisecond:
+	case setting.TooShort(c.Timeout):
 		err = errNoUnit
 	case c.MaxBytes < 0 || c.MaxBytes > largestText:
 		err = errMaxBytes

@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/setting"
 	"github.com/toolgate/toolgate/internal/shape"
 )
 
@@ -34,7 +35,7 @@ func explain(hint string, cause error) error {
 const grace = 5 * time.Second
 
 // errNoUnit is for a Timeout that the gate would refuse, were grace not added to it.
-var errNoUnit = errors.New("its Timeout is under a millisecond: give it a unit, as in 30*time.Second")
+var errNoUnit = setting.NoUnit("its Timeout")
 
 // uncut shapes a result as the gate does, but at any size.
 var uncut = shape.Options{Limit: math.MaxInt, Untrusted: true}
